@@ -13,6 +13,7 @@ import advml
 from advml.core.accelerate import rewriting
 from advml.defences import smoothing
 from advml.defences.smoothing import ABSTAIN
+from advml.defences.voting import sampling
 
 NORMAL = torch.tensor([0.6, -0.8, 0.0], dtype=torch.float64)
 
@@ -236,3 +237,22 @@ def test_the_quicker_form_casts_the_same_votes_and_a_wrong_one_is_dropped(monkey
     monkeypatch.setattr(rewriting.Rewritten, "__call__", wrong)
     assert smoothing.certify(model, x, **settings).prediction == real.prediction
     assert calls == [30]
+
+
+@pytest.mark.parametrize("batch_size", [7, 32])
+def test_a_vote_that_ends_early_gives_the_answer_of_the_whole_vote(batch_size):
+    x, seen = torch.linspace(-0.5, 0.5, 25)[:, None], []
+
+    def sign(noisy):
+        seen.append(len(noisy))
+        return torch.cat([-noisy, noisy], 1)
+
+    with sampling(sign, x, 0.3, 0, batch_size, True) as sampler:
+        counts = sampler.votes(300)
+    whole = sum(seen)
+    seen.clear()
+    clear = torch.tensor([stats.binomtest(n, 300).pvalue <= 0.001 for n in counts[:, 1].tolist()])
+    found = smoothing.predict(sign, x, sigma=0.3, samples=300, seed=0, batch_size=batch_size)
+    assert found.equal(counts.argmax(1).where(clear, ABSTAIN))
+    assert set(found.tolist()) == {0, 1, ABSTAIN}
+    assert sum(seen) < 0.9 * whole

@@ -73,11 +73,17 @@ def predict(
     """The smoothed classifier's answer for each input, or :data:`ABSTAIN` if the vote is close.
 
     The chance of any other answer is at most ``alpha``. The arguments are those of :func:`certify`.
+    The vote on an input ends early once the remaining copies could not change its answer.
     """
     if 2 * 0.5 ** checked_samples(samples, alpha) > alpha:
         raise ValueError(_too_few(samples, alpha / 2))
+
+    def decided(counts: Tensor, remaining: int) -> bool:
+        first, second = counts.topk(2).values.tolist()
+        return first > second + remaining and tie_p_value(first, second + remaining) <= alpha
+
     with sampling(model, x, sigma, seed, batch_size, fast) as sampler:
-        counts, classes = sampler.votes(samples).topk(2)
+        counts, classes = sampler.votes(samples, decided).topk(2)
     clear = [tie_p_value(first, second) <= alpha for first, second in counts.tolist()]
     return torch.where(counts.new_tensor(clear, dtype=torch.bool), classes[:, 0], ABSTAIN)
 

@@ -1,6 +1,6 @@
 """Counting a classifier's answers on noisy copies of its inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,9 @@ REPEATS = 24
 CHECK_EVERY = 32
 """One batch in this many is run again on the real model, to check its votes."""
 
+Decided = Callable[[Tensor, int], bool]
+"""From one input's counts and how many votes remain, to whether those can no longer matter."""
+
 
 @dataclass
 class NoiseSampler:
@@ -37,29 +40,51 @@ class NoiseSampler:
     sigma: float
     classes: int
     batch_size: int
+    until_check: int = 0
+    """How many more batches run before one is checked."""
 
-    def votes(self, samples: int) -> Tensor:
-        """How often each class wins on ``samples`` new noisy copies, with a row for each input."""
+    def votes(self, samples: int, decided: Decided | None = None) -> Tensor:
+        """How often each class wins on ``samples`` new noisy copies, with a row for each input.
+
+        Once an input is ``decided``, the batches that hold only its copies are not counted.
+        """
         counts = torch.zeros(len(self.x), self.classes, dtype=torch.int64, device=self.x.device)
-        copies = len(self.x) * samples
+        copies, finished = len(self.x) * samples, None
         with Progress("Voting", copies) as progress:
-            for number, first in enumerate(range(0, copies, self.batch_size)):
+            for first in range(0, copies, self.batch_size):
                 last = min(first + self.batch_size, copies)
                 rows = torch.arange(first, last, device=self.x.device) // samples
                 clean = self.x[rows]
-                outputs = self.quick(noisy := clean + self.sigma * torch.randn_like(clean))
-                top, answers = self.read(outputs).max(1)
-                if top.isnan().any():  # or a broken model would be certified as a constant one
-                    raise ValueError(
-                        "The model returned NaN for a noisy input. Noise takes values outside "
-                        "their usual range: if the model fails on those, clamp them inside it."
-                    )
-                if number % CHECK_EVERY == 0 and len(rows) > 1 and self.differs(noisy, outputs):
-                    self.use_real_model()
-                    return self.votes(samples)
-                counts.index_put_((rows, answers), torch.ones_like(rows), accumulate=True)
+                # Drawn even if unused, so that a seed gives the later inputs the same noise.
+                noisy = clean + self.sigma * torch.randn_like(clean)
                 progress.advance(len(rows))
+                row, remaining = first // samples, samples - first % samples
+                alone = 1 < len(rows) <= remaining
+                if decided and alone and (row == finished or decided(counts[row], remaining)):
+                    finished = row
+                elif (answers := self.answers(noisy)) is None:
+                    return self.votes(samples, decided)
+                else:
+                    counts.index_put_((rows, answers), torch.ones_like(rows), accumulate=True)
         return counts
+
+    def answers(self, noisy: Tensor) -> Tensor | None:
+        """The class of each row, or ``None`` if the quicker form has just failed its check."""
+        outputs = self.quick(noisy)
+        top, answers = self.read(outputs).max(1)
+        if top.isnan().any():  # or a broken model would be certified as a constant one
+            raise ValueError(
+                "The model returned NaN for a noisy input. Noise takes values outside "
+                "their usual range: if the model fails on those, clamp them inside it."
+            )
+        if self.until_check <= 0 and len(noisy) > 1:
+            if self.differs(noisy, outputs):
+                self.use_real_model()
+                return None
+            if 2 * len(noisy) > self.batch_size:  # a few rows are too weak a check to count
+                self.until_check = CHECK_EVERY
+        self.until_check -= 1
+        return answers
 
     def differs(self, noisy: Tensor, outputs: Tensor) -> bool:
         """Whether the real model gives some of these rows other outputs, in another batch."""
