@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -17,7 +17,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import advml
 from advml.core.devices import has_bfloat16, seeded
 from advml.data.coco import coco
 from advml.data.sst2 import sst2
@@ -28,6 +27,9 @@ from benchmarks import plain_loops
 from benchmarks.measure import one_thread
 
 EPS, SIDE = 8 / 255, 24
+REPEAT = 0.5
+"""A run is repeated until it has taken this many seconds in all, and its least time is kept."""
+
 Runs = dict[str, Callable[[], Any]]
 
 
@@ -63,41 +65,84 @@ def vanishing(model: nn.Module, x: Tensor, most: int) -> Race:
     return Race("a plain loop", theirs, mine, lambda images: 1 - count(images) / count(x))
 
 
-def torchvision_races() -> dict[str, Race]:
-    """Quality is one less the recall, or for a patch the mAP, of the detector's own output."""
-    model, (x, y) = objects.train_faster_rcnn(), objects.scenes_as_dicts(32, seed=2)
-    fit = objects.scenes_as_dicts(16, seed=1)
+def mislabelling() -> Race:
+    """Quality is the fraction of the objects that are detected with their runner-up class."""
+    model, x = objects.digit_detector(), objects.scenes(64, seed=3)[0]
+    outputs = model(x).detach()
+    wanted = objects.relabel(outputs, objects.detect(outputs))
+
+    def loss(images: Tensor) -> Tensor:
+        return objects.detection_loss(model(images), wanted)
+
+    def ours(steps: int) -> Tensor:
+        return objects.tog_mislabelling(model, x, steps=steps, early_stop=True, seed=0).adversarial
+
+    return Race(
+        "a plain loop",
+        efforts("steps", partial(plain_loops.pgd, loss, x, EPS, step_size=EPS / 4), 10, 40),
+        efforts("steps", ours, 5, 10, 20, 40),
+        lambda images: float(objects.found(objects.detect(model(images)), wanted).float().mean()),
+    )
+
+
+def hiding(area: float = 0.3, steps: int = 200) -> Race:
+    """Quality is the fraction of the objects in other scenes that have no box of any class."""
+    model, fit = objects.digit_detector(), objects.scenes(64, seed=3)
+    x, y = objects.scenes(200, seed=4)
+
+    def hidden(image: Tensor) -> float:
+        with seeded(1):
+            patched = objects.worn_by(y, x)(x, image, torch.ones_like(image[:1]), area)
+        return 1 - float(
+            objects.found(objects.detect(model(patched)), y, 0.25, True).float().mean()
+        )
+
+    def ours(steps: int) -> Tensor:
+        settings: Any = {"area": area, "any_class": True, "batch_size": 8, "seed": 0}
+        return objects.hiding_patch(model, *fit, steps=steps, **settings).image
+
+    placement, side = objects.worn_by(fit[1], fit[0]), ours(1).shape[-1]
+    plain = partial(plain_loops.hiding_patch, model, fit[0], placement, area, side, steps)
+    theirs = efforts(f"learning rate, {steps} steps", plain, 0.03, 0.1)  # the authors' is 0.03
+    return Race("a plain loop", theirs, efforts("steps", ours, 25, 50, 100, 200, 400), hidden)
+
+
+@cache
+def faster_rcnn() -> tuple[nn.Module, Tensor, list[dict]]:
+    """A small detector of torchvision, with scenes and their objects."""
+    return objects.train_faster_rcnn(), *objects.scenes_as_dicts(32, seed=2)
+
+
+def missed_objects() -> Race:
+    """Quality is one less the recall of the detector's own output."""
+    model, x, y = faster_rcnn()
     truth, judge = objects.from_dicts(y, x), objects.from_torchvision(copy.deepcopy(model))
 
     def missed(images: Tensor) -> float:
         return 1 - float(objects.found(objects.detect(judge(images)), truth).float().mean())
+
+    def ours(steps: int) -> Tensor:
+        return objects.tog_vanishing(model, x, steps=steps, early_stop=True, seed=0).adversarial
+
+    theirs = efforts("steps", partial(peers.art_pgd, copy.deepcopy(model), x, y, EPS), 5, 20)
+    return Race("ART", theirs, efforts("steps", ours, 3, 5, 10, 20), missed)
+
+
+def dpatch() -> Race:
+    """Quality is one less the mAP of the detector's own output, on other scenes."""
+    (model, x, y), fit = faster_rcnn(), objects.scenes_as_dicts(16, seed=1)
+    truth, judge = objects.from_dicts(y, x), objects.from_torchvision(copy.deepcopy(model))
 
     def lost(image: Tensor) -> float:
         patched = x.clone()
         patched[..., :SIDE, :SIDE] = image
         return 1 - objects.mean_average_precision(judge(patched), truth)
 
-    def vanish(steps: int) -> Tensor:
-        return objects.tog_vanishing(model, x, steps=steps, early_stop=True, seed=0).adversarial
-
-    def dpatch(steps: int) -> Tensor:
+    def ours(steps: int) -> Tensor:
         return objects.dpatch(model, *fit, area=1 / 16, steps=steps, batch_size=4, seed=0).image
 
-    other = copy.deepcopy(model)
-    return {
-        "missed objects, Faster R-CNN": Race(
-            "ART",
-            efforts("steps", partial(peers.art_pgd, other, x, y, EPS), 5, 20),
-            efforts("steps", vanish, 3, 5, 10, 20),
-            missed,
-        ),
-        "DPatch, Faster R-CNN": Race(
-            "ART",
-            efforts("steps", partial(peers.art_dpatch, other, *fit, SIDE), 15, 60),
-            efforts("steps", dpatch, 15, 30, 60, 120),
-            lost,
-        ),
-    }
+    theirs = efforts("steps", partial(peers.art_dpatch, copy.deepcopy(model), *fit, SIDE), 15, 60)
+    return Race("ART", theirs, efforts("steps", ours, 15, 30, 60, 120), lost)
 
 
 def transcripts(
@@ -141,7 +186,6 @@ def typos(model: text.Classifier, n: int, attacked: Any = None) -> Race:
     sentences, y = sentences[:n], y[:n]
     right = model(sentences).argmax(1) == y
     sentences, y = [s for s, kept in zip(sentences, right, strict=True) if kept], y[right]
-    peers.textattack(), text.typos("warm")  # neither is timed while it loads
 
     def ours(queries: int) -> list[str]:
         return text.hotflip(attacked or model, sentences, y, queries=queries).adversarial
@@ -154,27 +198,32 @@ def typos(model: text.Classifier, n: int, attacked: Any = None) -> Race:
     )
 
 
-RACES: list[Callable[[], dict[str, Race]]] = [
-    lambda: {"vanishing, digits": vanishing(objects.digit_detector(), objects.scenes(64)[0], 40)},
-    lambda: {"vanishing, DETR": vanishing(objects.detr(), coco(2, 224)[0], 20)},
-    torchvision_races,
-    lambda: {"speech, keypad": keypad_race()},
-    lambda: {"typos, LSTM": typos(text.lstm(), 100)},
-    lambda: {"typos, LSTM as a function": typos(lstm := text.lstm(), 100, lambda t: lstm(t))},
-    lambda: {"typos, DistilBERT": typos(text.pretrained(TEACHER), 12)},
-]
+RACES: dict[str, Callable[[], Race]] = {
+    "vanishing, digits": lambda: vanishing(objects.digit_detector(), objects.scenes(64)[0], 40),
+    "vanishing, DETR": lambda: vanishing(objects.detr(), coco(2, 224)[0], 20),
+    "mislabelling, digits": mislabelling,
+    "hiding patch, digits": hiding,
+    "missed objects, Faster R-CNN": missed_objects,
+    "DPatch, Faster R-CNN": dpatch,
+    "speech, keypad": keypad_race,
+    "typos, LSTM": lambda: typos(text.lstm(), 100),
+    "typos, LSTM as a function": lambda: typos(lstm := text.lstm(), 100, lambda t: lstm(t)),
+    "typos, DistilBERT": lambda: typos(text.pretrained(TEACHER), 12),
+}
 
 
 def compare(name: str, race: Race) -> dict[str, Any]:
     """The peer's best run, the quickest of any that tie, and our first that is as good."""
 
     def timed(library: str, effort: str, attack: Callable[[], Any]) -> dict[str, Any]:
-        with seeded(0):
-            started = time.process_time()
-            found, seconds = attack(), time.process_time() - started
+        times: list[float] = []
+        while sum(times) < REPEAT:
+            with seeded(0):
+                started, found = time.process_time(), attack()
+                times.append(time.process_time() - started)
         with torch.no_grad():
-            quality = race.quality(found)
-        print(f"  {name:30}{library:16}{effort:32}{seconds:8.2f} s  {quality:.3f}", flush=True)
+            seconds, quality = min(times), race.quality(found)
+        print(f"  {name:32}{library:24}{effort:32}{seconds:8.3f} s  {quality:.3f}", flush=True)
         return {"library": library, "effort": effort, "seconds": seconds, "quality": quality}
 
     runs = [timed(race.peer, *each) for each in race.theirs.items()]
@@ -196,6 +245,7 @@ def compare(name: str, race: Race) -> dict[str, Any]:
 
 def run_races(races: dict[str, Callable[[], Race]]) -> dict[str, Any]:
     """Set up each race from the same seed, and run it on one thread."""
+    logging.getLogger("art").setLevel(logging.CRITICAL + 1)
     results = {}
     for name, make in races.items():
         with seeded(0):
@@ -207,9 +257,4 @@ def run_races(races: dict[str, Callable[[], Race]]) -> dict[str, Any]:
     return results
 
 
-def run() -> dict[str, Any]:
-    """Every run's processor time on one thread, and its quality."""
-    logging.getLogger("art").setLevel(logging.CRITICAL + 1)
-    advml.pgd(nn.Flatten(), torch.rand(2, 2), eps=0.1)  # torch sets itself up on the first call
-    with one_thread():
-        return {name: compare(name, race) for make in RACES for name, race in make().items()}
+run = partial(run_races, RACES)

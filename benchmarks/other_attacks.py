@@ -1,4 +1,4 @@
-"""Attacks on other kinds of output, on large recognisers, on a policy and on a smoothed model.
+"""Attacks on other kinds of output, on large recognisers, and on the remaining kinds of model.
 
 The races follow the rules of :mod:`benchmarks.domains`. Where no peer has the attack, the other
 side is a plain loop.
@@ -20,7 +20,7 @@ from advml.core.devices import seeded
 from advml.data import audio
 from advml.defences import smoothing
 from advml.domains import embeddings, multilabel, objects, policy, regression, segmentation, speech
-from benchmarks import plain_loops, subjects
+from benchmarks import evasion, exact_trees, plain_loops, subjects, suffixes
 from benchmarks.domains import Race, efforts, run_races
 
 EPS, STEPS, SHORTER = 2 / 255, 20, (5, 7, 10, 14, 20, 28, 40)
@@ -213,6 +213,9 @@ RACES: dict[str, Callable[[], Race]] = {
     "speech, Whisper tiny": whisper,
     "policy, CartPole": cartpole,
     "smoothing.attack, ResNet-20": smoothed,
+    "classical.exact, boosting": exact_trees.race,
+    **evasion.RACES,
+    **suffixes.RACES,
 }
 
 run = partial(run_races, RACES)

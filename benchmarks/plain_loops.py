@@ -1,6 +1,7 @@
 """Methods that none of our peers has, each as a user would write it from its paper."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import gymnasium as gym
 import torch
@@ -26,6 +27,22 @@ def pgd(
     return (x + delta).clamp(*bounds)
 
 
+def hiding_patch(
+    model: nn.Module, x: Tensor, placement: Any, area: float, side: int, steps: int, lr: float
+) -> Tensor:
+    """Adam on the objectness of all candidates (after Thys et al., 2019), with our pasting."""
+    image = torch.full((3, side, side), 0.5, requires_grad=True)
+    optimiser = torch.optim.Adam([image], lr, amsgrad=True)
+    for _ in range(steps):
+        rows = torch.randint(len(x), (8,))
+        patched = placement[rows](x[rows], image, torch.ones(1, side, side), area)
+        loss = F.softplus(model(patched)[..., 4]).sum()
+        (image.grad,) = torch.autograd.grad(loss, image)
+        optimiser.step()
+        image.data.clamp_(0, 1)
+    return image.detach()
+
+
 def smoothed_pgd(
     model: nn.Module, x: Tensor, y: Tensor, sigma: float, eps: float, draws: int, steps: int
 ) -> Tensor:
@@ -41,10 +58,11 @@ def smoothed_pgd(
 
 
 def play(policy: nn.Module, env: str, eps: float, episodes: int, steps: int) -> Tensor:
-    """The reward of each episode, with PGD towards the worst action at every step."""
+    """The reward of each episode from our starts, with PGD towards the worst action."""
     rewards, game = torch.zeros(episodes), gym.make(env)
-    for episode in range(episodes):
-        (state, _), over = game.reset(seed=episode), False
+    for episode, state in enumerate(gym.make_vec(env, episodes).reset(seed=0)[0]):
+        game.reset()
+        game.unwrapped.state, over = state, False  # type: ignore[attr-defined]
         while not over:
             x = torch.tensor(state)[None]
             worst = policy(x).argmin(1)
