@@ -12,7 +12,10 @@ from scipy.optimize import linprog
 from torch import nn
 
 import advml
+from advml.core.accelerate import kernels
 from advml.models.architectures import Residual, Standardise
+from advml.verification.coefficients import Coefficients, Selection
+from advml.verification.layers import Convolution
 from advml.verification.propagation import Bounds
 from advml.verification.verifier import verifying
 
@@ -84,11 +87,43 @@ def test_no_point_is_outside_a_bound_on_a_random_architecture(seed):
 def test_windows_give_the_same_bounds_as_whole_feature_maps(seed, monkeypatch):
     model, x = random_network(seed), torch.rand(1, 2, 11, 12)
     windowed = advml.verify(model, x, eps=0.02, method="crown").margin
-    kind = advml.verification.coefficients.Coefficients
-    selecting = kind.selecting
-    monkeypatch.setattr(kind, "selecting", lambda *given: selecting(*given).dense())
+    select = Selection.at
+    monkeypatch.setattr(Selection, "at", lambda *given: select(*given).dense())
     dense = advml.verify(model, x, eps=0.02, method="crown").margin
     assert torch.allclose(windowed, dense, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(64,), (3, 64)])
+def test_the_quicker_products_give_the_same_bounds(shape, monkeypatch):
+    model = nn.Sequential(*mlp(64, 128, 128, 128), nn.ReLU(), nn.Flatten(), nn.LazyLinear(3))
+    model(x := torch.rand(8, *shape))
+    quick = advml.verify(model, x, eps=0.03, method="crown").margin
+    monkeypatch.setattr(Selection, "times", Coefficients.times)
+    monkeypatch.setattr(kernels, "LEAST_PRODUCT", math.inf)
+    assert torch.allclose(quick, advml.verify(model, x, eps=0.03, method="crown").margin, atol=1e-6)
+
+
+@pytest.mark.parametrize("geometry", [(1, 2, 0), (2, 3, 1), (3, 1, 1), (4, 2, 1), (7, 2, 3)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_transpose_of_a_first_convolution_is_its_gradient(channels, geometry):
+    (size, stride, padding), x = geometry, torch.rand(2, channels, 11, 12, requires_grad=True)
+    weight = torch.randn(4, channels, size, size)
+    a = torch.randn_like(output := F.conv2d(x, weight, None, stride, padding))
+    layer = Convolution(x.shape[1:], weight, None, (stride, stride), (padding, padding))
+    expected = torch.autograd.grad(output, x, a)[0]
+    assert torch.allclose(layer.transpose(Coefficients(a)).values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["conv", "matmul"])
+def test_a_setting_that_allows_bfloat16_is_suspended(kind):
+    backend = getattr(torch.backends.mkldnn, kind)
+    before, backend.fp32_precision = backend.fp32_precision, "bf16"
+    try:
+        with verifying(mlp(2, 3, 2), torch.rand(1, 2), None, 0.1, "linf", None, None):
+            assert backend.fp32_precision == "ieee"
+        assert backend.fp32_precision == "bf16"
+    finally:
+        backend.fp32_precision = before
 
 
 @pytest.mark.parametrize("method", ["ibp", "crown", "exact"])

@@ -1,13 +1,15 @@
 """Linear functions of a layer's values, which CROWN passes backwards through a network."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from advml.core.accelerate import kernels
 from advml.core.rows import flat
 from advml.verification.rounding import relative_error
 
@@ -50,22 +52,14 @@ class Coefficients:
     """The input of the batch that each row belongs to, or one for all. By default, its own."""
     window: Window | None = None
 
-    @classmethod
-    def selecting(cls, neurons: Tensor, sign: int, shape: Shape) -> Self:
-        """Plus or minus one neuron in each row. ``neurons`` are indices, from ``nonzero``."""
-        rows, owner = torch.arange(len(neurons)), neurons[:, 0]
-        owner = owner[:1] if owner[0] == owner[-1] else owner
-        if len(shape) != 3:
-            values = torch.zeros(len(rows), *shape)
-            values[rows, *neurons[:, 1:].T] = sign
-            return cls(values, owner)
-        values = torch.zeros(len(rows), shape[0], 1, 1)
-        values[rows, neurons[:, 1], 0, 0] = sign
-        return cls(values, owner, Window.at(neurons[:, 2:], (1, 1), shape[1:]))
-
-    def of(self, values: Tensor) -> Self:
+    def of(self, values: Tensor) -> "Coefficients":
         """Other coefficients for the same neurons."""
-        return replace(self, values=values)
+        return Coefficients(values, self.owner, self.window)
+
+    @cached_property
+    def precise(self) -> "Coefficients":
+        """The same functions in float64."""
+        return self.of(self.values.double())
 
     def parts(self) -> tuple[Tensor, Tensor]:
         """The positive and negative parts. At zero, only the first has a gradient."""
@@ -90,6 +84,14 @@ class Coefficients:
         if t.shape == (1, *values.shape[1:]):
             return values.reshape(len(values), -1) @ t.flatten()
         return flat(values * t).sum(1)
+
+    def times(self, matrix: Tensor) -> Tensor:
+        """``values @ matrix``. A window counts as one row, with its channels last."""
+        a = self.values if self.window is None else self.values.permute(0, 2, 3, 1).flatten(1)
+        large = a.numel() * matrix.shape[1] >= kernels.LEAST_PRODUCT
+        if large and not a.requires_grad and kernels.has_onednn(a.dtype):
+            return kernels.Product(matrix, None).gradient(a, a.shape)
+        return a @ matrix
 
     def weigh(self, t: Tensor) -> Tensor:
         """An upper bound on ``|values| · t``, for a ``t`` that is not negative."""
@@ -129,3 +131,36 @@ class Coefficients:
                     return outer.of(outer.values + F.pad(inner.values, edges))
         dense = self.dense()
         return dense.of(dense.values + other.dense().values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Coefficients):
+    """Plus or minus one neuron in each row. Its product with a matrix only copies rows."""
+
+    columns: Tensor
+    """The neuron's place along the last dimension of a layer, or its channel in a feature map."""
+    sign: int
+
+    @classmethod
+    def at(cls, neurons: Tensor, sign: int, shape: Shape) -> "Selection":
+        """For the ``neurons`` of a layer of this shape, which are indices from ``nonzero``."""
+        rows, owner = torch.arange(len(neurons)), neurons[:, 0]
+        owner = owner[:1] if owner[0] == owner[-1] else owner
+        if len(shape) != 3:
+            values = torch.zeros(len(rows), *shape)
+            values[rows, *neurons[:, 1:].T] = sign
+            return cls(values, owner, columns=neurons[:, -1], sign=sign)
+        values = torch.zeros(len(rows), shape[0], 1, 1)
+        values[rows, neurons[:, 1], 0, 0] = sign
+        window = Window.at(neurons[:, 2:], (1, 1), shape[1:])
+        return cls(values, owner, window, columns=neurons[:, 1], sign=sign)
+
+    def times(self, matrix: Tensor) -> Tensor:
+        if self.window is None and self.values.ndim > 2:
+            return super().times(matrix)
+        return matrix.index_select(0, self.columns).mul_(self.sign)
+
+
+def stored(values: Tensor) -> Tensor:
+    """Feature maps are kept with their channels last, where windows are quickest to read."""
+    return values.contiguous(memory_format=torch.channels_last) if values.ndim == 4 else values

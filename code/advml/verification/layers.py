@@ -6,13 +6,15 @@ float32 arithmetic and of the rule's own.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from advml.verification.coefficients import Coefficients, Pair, Shape
+from advml.core.accelerate.kernels import Stem
+from advml.verification.coefficients import Coefficients, Pair, Shape, stored
 from advml.verification.rounding import UNDERFLOW, relative_error
 
 SMALL_WINDOW = 2048
@@ -94,7 +96,7 @@ class Linear(Affine):
         return F.linear(z, self.weight.abs() if absolute else self.weight)
 
     def transpose(self, a: Coefficients) -> Coefficients:
-        return Coefficients(a.dense().values @ self.weight, a.owner)
+        return Coefficients(a.dense().times(self.weight), a.owner)
 
     def backward(self, a: Coefficients) -> tuple[Coefficients, Tensor | float]:
         return super().backward(a.dense())
@@ -126,13 +128,22 @@ class Convolution(Affine):
         narrow = shape[1:] == (1, 1) or self.shape[0] <= 3  # where the convolution kernels are slow
         if a.window is not None and narrow and shape.numel() <= SMALL_WINDOW:
             matrix = self._matrix(shape)
-            values = a.values.permute(0, 2, 3, 1).flatten(1) @ matrix.flatten(1)
-            values = values.unflatten(1, matrix.shape[1:]).permute(0, 3, 1, 2)
+            values = a.times(matrix.flatten(1)).unflatten(1, matrix.shape[1:]).permute(0, 3, 1, 2)
         else:
             values = self._transposed(a.values)
         return a.spread(values, self.stride, self.padding, self.shape[1:])
 
+    @cached_property
+    def _stem(self) -> Stem | None:
+        """A quicker transposition, if the input has few channels. Its zeros add no rounding."""
+        square = self.kernel[0] == self.kernel[1] and self.stride[0] == self.stride[1]
+        plain = square and self.dilation == (1, 1) and self.groups == 1
+        return Stem(self.weight, None, self.stride[0], 0) if plain and self.shape[0] <= 3 else None
+
     def _transposed(self, values: Tensor) -> Tensor:
+        if self._stem is not None:
+            sides = ((side - 1) * self.stride[0] + self.kernel[0] for side in values.shape[2:])
+            return self._stem.gradient(values, torch.Size((len(values), self.shape[0], *sides)))
         return F.conv_transpose2d(
             values, self.weight, stride=self.stride, groups=self.groups, dilation=self.dilation
         )
@@ -200,7 +211,7 @@ class Reshape(Affine):
         return None
 
     def transpose(self, a: Coefficients) -> Coefficients:
-        return Coefficients(a.dense().values.reshape(-1, *self.shape), a.owner)
+        return Coefficients(stored(a.dense().values.reshape(-1, *self.shape)), a.owner)
 
 
 @dataclass

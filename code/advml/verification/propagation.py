@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from advml.core.norms import l2, linf
-from advml.verification.coefficients import Coefficients
+from advml.verification.coefficients import Coefficients, Selection, stored
 from advml.verification.graph import Graph
 from advml.verification.layers import Interval, LinearRule, MaxPool, ReLU
-from advml.verification.region import Region, lowest_in
+from advml.verification.region import CentredBox, Region
 from advml.verification.rounding import LARGEST, UNDERFLOW, UNIT
 
-CHUNK = 2**19
+CHUNK = 2**20
 """How many coefficients are handled at once, so that they stay near the processor's cache."""
 
 ALONE = 64
@@ -43,8 +43,8 @@ class Bounds:
             inputs = [self.intervals[source] for source in sources]
             (lower, upper), error = layer.interval(*inputs), layer.rounding(*inputs)
             if error is not None:
-                lower, upper, error = lower - error, upper + error, _stored(error)
-            self.intervals.append(Interval(_stored(lower), _stored(upper)))
+                lower, upper, error = lower - error, upper + error, stored(error)
+            self.intervals.append(Interval(stored(lower), stored(upper)))
             self.errors.append(error)
             mixing += max(getattr(layer, "fan_in", 0), len(sources)) > 1 or number in self.nonlinear
 
@@ -52,7 +52,7 @@ class Bounds:
         """Lower bounds on the logit of ``y`` minus each logit. Infinite in the column of ``y``."""
         count, classes = len(y), self.graph.size(-1)
         bounds = torch.full((count, classes), math.inf, dtype=torch.float64)
-        rows = max(1, 4 * CHUNK // max(map(self.graph.size, range(len(self.graph.nodes)))))
+        rows = max(1, 2 * CHUNK // max(map(self.graph.size, range(len(self.graph.nodes)))))
         last_nonlinear = max(self.nonlinear, default=0)
         for pairs in (torch.arange(classes) != y[:, None]).nonzero().split(rows):
             a = margin_functions(y[pairs[:, 0]], pairs[:, 1], classes, pairs[:, 0])
@@ -94,7 +94,7 @@ class Bounds:
             if number == 0:
                 return bound + self.region.lowest(a, exact=start is None), a
             if number <= stop:
-                bound = bound + lowest_in(self.intervals[number], a)
+                bound = bound + CentredBox.around(self.intervals[number]).lowest(a)
                 continue
             if (error := self.errors[number]) is not None:
                 bound = bound - a.weigh(error)
@@ -130,7 +130,7 @@ class Bounds:
                 first = int((neurons[:rows, 0] == neurons[0, 0]).sum())
                 rows = first if first >= ALONE else rows
                 some, neurons, self.widest = neurons[:rows], neurons[rows:], 1
-                a = Coefficients.selecting(some, sign, self.graph.shape(number))
+                a = Selection.at(some, sign, self.graph.shape(number))
                 found = self.lower_bound(a, number)[0]
                 found = (found - 4 * UNIT * found.abs()).float()  # rounded downwards
                 end[*some.T] = sign * found.maximum(sign * end[*some.T])
@@ -148,8 +148,3 @@ def margin_functions(y: Tensor, other: Tensor, classes: int, owner: Tensor | Non
     return Coefficients(
         (numbers == y[:, None]).float() - (numbers == other[:, None]).float(), owner
     )
-
-
-def _stored(values: Tensor) -> Tensor:
-    """Feature maps are kept with their channels last, where windows are quickest to read."""
-    return values.contiguous(memory_format=torch.channels_last) if values.ndim == 4 else values

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -41,6 +41,11 @@ class Region:
         return Interval(torch.maximum(self.x - reach, low), torch.minimum(self.x + reach, high))
 
     @cached_property
+    def centred(self) -> "CentredBox":
+        """The same box, by its centre."""
+        return CentredBox.around(self.box)
+
+    @cached_property
     def radius(self) -> Tensor:
         """``eps``, widened likewise for an L2 ball."""
         return self.eps + 8 * UNIT * (self.eps + l2.size(self.x))
@@ -48,17 +53,17 @@ class Region:
     def lowest(self, a: Coefficients, exact: bool) -> Tensor:
         """A lower bound on each linear function. ``exact`` is slower for an L2 ball."""
         if self.norm is not l2:
-            return lowest_in(self.box, a)
+            return self.centred.lowest(a)
         if not exact:
             length = l2.size(a.values) * (1 + relative_error(a.values[0].numel()))
-            on_ball = a.of(a.values.double()).dot(self.x) - a.local(self.radius) * length
-            return on_ball.maximum(lowest_in(self.box, a))
+            on_ball = a.precise.dot(self.x) - a.local(self.radius) * length
+            return on_ball.maximum(self.centred.lowest(a))
         # Any part of `a` may be bounded on the ball, by Hölder's inequality, and the rest on the
         # box. The part that is parallel to the minimiser gives the exact minimum.
         delta, scale = self._l2_step(a)
         part = (-delta / scale).nan_to_num(0, 0, 0).double()
         on_ball = a.of(part).dot(self.x) - a.local(self.radius) * l2.size(part)
-        bound = lowest_in(self.box, a.of(a.values.detach() - part)) + on_ball
+        bound = self.centred.lowest(a.of(a.values.detach() - part)) + on_ball
         if not a.values.requires_grad:
             return bound
         at_minimiser = flat(a.values * (a.local(self.x) + delta)).sum(1)  # it gives the gradient
@@ -91,8 +96,18 @@ class Region:
         return (-scale * a.values).nan_to_num(0).clamp(lower, upper), scale
 
 
-def lowest_in(box: Interval, a: Coefficients) -> Tensor:
-    """The minimum of each function on a box: each value goes to the end that lowers it."""
-    centre = (box.upper + box.lower) / 2
-    radius = (box.upper - box.lower) / 2 + 4 * UNIT * box.magnitude
-    return a.of(a.values.double()).dot(centre) - a.weigh(radius)
+class CentredBox(NamedTuple):
+    """A box, as its centre and its distance from there in each value."""
+
+    centre: Tensor
+    radius: Tensor
+
+    @classmethod
+    def around(cls, box: Interval) -> "CentredBox":
+        """One that holds ``box``, however its centre is rounded."""
+        radius = (box.upper - box.lower) / 2 + 4 * UNIT * box.magnitude
+        return cls((box.upper + box.lower) / 2, radius)
+
+    def lowest(self, a: Coefficients) -> Tensor:
+        """The minimum of each function: each value goes to the end that lowers it."""
+        return a.precise.dot(self.centre) - a.weigh(self.radius)

@@ -99,16 +99,17 @@ def verifying(model: Network, x: Any, *arguments: Any) -> Iterator["Verifier"]:
     """A :class:`Verifier` with these arguments, while torch uses plain float32 arithmetic."""
     with wrapped(model) as call, ExitStack() as stack, seeded(0):
         hold(stack, "tf32", without_tf32)
-        hold(stack, "ieee", _plain_convolutions)
+        hold(stack, "ieee", _plain_products)
         yield Verifier(call, checks.inputs(x, call.device), *arguments)
 
 
-def _plain_convolutions() -> ExitStack:
+def _plain_products() -> ExitStack:
     """The analysis of rounding needs sums of float32 products, which NNPACK does not compute."""
     stack = ExitStack()
     stack.enter_context(torch.backends.nnpack.flags(enabled=False))
     if hasattr(torch.backends.mkldnn, "conv"):
-        override(torch.backends.mkldnn.conv, "fp32_precision", "ieee", stack)
+        for kind in "conv", "matmul":
+            override(getattr(torch.backends.mkldnn, kind), "fp32_precision", "ieee", stack)
     return stack
 
 
