@@ -63,13 +63,26 @@ def same_layer(quick, plain, x):
 @given(st.data(), *2 * [st.tuples(st.integers(1, 4), st.integers(1, 4))])
 def test_packed_weights_give_the_same_convolution_at_any_size(data, size, stride):
     torch.manual_seed(0)
-    weight, bias = torch.randn(6, 5, *size), data.draw(st.sampled_from([None, torch.randn(6)]))
+    groups = data.draw(st.sampled_from([1, 2, 6]))
+    weight = torch.randn(12, 6 // groups, *size)
+    bias = data.draw(st.sampled_from([None, torch.randn(12)]))
     padding = tuple(data.draw(st.integers(0, side - 1)) for side in size)
-    packed = kernels.Packed(weight, bias, stride, padding)
     with patch.object(kernels, "LEAST_WEIGHTS", 0):
-        for count in 1, 3:  # the second call reuses what the first packed
-            x = torch.randn(count, 5, *(data.draw(st.integers(side, 9)) for side in size))
-            same_layer(packed, lambda x: F.conv2d(x, weight, bias, stride, padding), x)
+        packed = kernels.Packed(weight, bias, stride, padding, groups)
+    for count in 1, 3:  # the second call reuses what the first packed
+        x = torch.randn(count, 6, *(data.draw(st.integers(side, 9)) for side in size))
+        same_layer(packed, lambda x: F.conv2d(x, weight, bias, stride, padding, 1, groups), x)
+
+
+@pytest.mark.parametrize(("size", "padding", "groups"), [(1, 0, 1), (1, 0, 2), (3, 1, 1)])
+def test_a_convolution_of_one_pixel_is_unchanged(size, padding, groups):
+    weight, bias, x = (
+        torch.randn(4, 6 // groups, size, size),
+        torch.randn(4),
+        torch.randn(3, 6, 1, 1),
+    )
+    packed = kernels.Packed(weight, bias, (2, 2), (padding, padding), groups)
+    torch.testing.assert_close(packed(x), F.conv2d(x, weight, bias, 2, padding, 1, groups))
 
 
 @onednn
@@ -177,6 +190,21 @@ def test_rewriting_keeps_the_function_and_its_gradient(
     slopes = [torch.autograd.grad(out[:, 0].sum(), x)[0] for out in (plain, quick)]
     assert (quick - plain).norm() <= error * plain.norm()
     assert (slopes[0] - slopes[1]).norm() <= gradient_error * slopes[0].norm()
+
+
+def test_a_pooled_stem_keeps_its_precision_since_ties_would_misdirect_the_gradient(x):
+    wide = nn.Conv2d(8, 256, 3, padding=1)
+    stem = nn.Conv2d(3, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)
+    model = nn.Sequential(*stem, wide, nn.Flatten(), nn.Linear(256 * 64, 5))
+    smooth = (0.5 + x[:4] / 300).requires_grad_()
+    with Recording() as recording, torch.no_grad():
+        model(smooth)
+    types = []
+    wide.register_forward_pre_hook(lambda _, args: types.append(args[0].dtype))
+    forms = model, Rewritten(model, recording, torch.bfloat16)
+    plain, quick = (torch.autograd.grad(form(smooth)[:, 0].sum(), smooth)[0] for form in forms)
+    assert (plain - quick).norm() < 0.02 * plain.norm()
+    assert types == [torch.float32, torch.bfloat16]
 
 
 def types_seen(model, x, **options):
@@ -332,6 +360,39 @@ def test_an_input_that_ends_on_a_false_success_is_searched_again(monkeypatch):
     found = advml.bim(judge, torch.tensor([[0.5]]), [0], eps=0.3, steps=6, step_size=0.05)
     assert found.success.all()
     assert found.adversarial.item() == pytest.approx(0.6)
+
+
+def test_an_early_stop_at_a_wide_but_false_success_is_searched_again(monkeypatch):
+    def judge(x):
+        return torch.cat([0 * x, x - 0.72, 0 * x - 1], 1)
+
+    def rough(x):  # the same where the search starts, and within the allowed error where it ends
+        return judge(x) + torch.tensor([0, 0.3, 0]) * (x - 0.5)
+
+    def accelerate(problem, *_):
+        return replace(problem, model=rough, error=0.001)
+
+    monkeypatch.setattr("advml.core.attack.accelerate", accelerate)
+    settings = {"eps": 0.3, "steps": 6, "step_size": 0.05, "early_stop": True}
+    found = advml.bim(judge, torch.tensor([[0.5], [0.69]]), [0, 0], **settings)
+    assert found.success.all()
+    assert found.adversarial[:, 0].tolist() == pytest.approx([0.75, 0.74])
+
+
+def test_an_early_stop_takes_no_gradient_and_no_confirmation_at_a_wide_success():
+    model, passes = nn.Linear(4, 3), []
+
+    def count(_, args, outputs):
+        passes.append("forward")
+        if outputs.requires_grad:
+            outputs.register_hook(lambda _: passes.append("backward"))
+
+    model.register_forward_hook(count)
+    model.weight.data, model.bias.data = 100 * torch.eye(3, 4), torch.zeros(3)
+    x = torch.tensor([[0.6, 0.5, 0.0, 0.0]])
+    assert advml.bim(model, x, eps=0.2, early_stop=True).success.all()
+    checks, steps = ["forward", "backward", "forward"], ["forward", "backward", "forward"]
+    assert passes == [*checks, *steps, "forward"]
 
 
 def test_a_false_success_in_lower_precision_does_not_displace_a_real_one():

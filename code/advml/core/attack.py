@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 
 from advml.core.accelerate.recording import Recording
 from advml.core.accelerate.selection import accelerate, agrees, is_long_enough
-from advml.core.boundary import Access, Options, check_options, counted_inputs, masked, pose
+from advml.core.boundary import PROBE, Access, Options, check_options, counted_inputs, masked, pose
 from advml.core.devices import batch_size, seeded
 from advml.core.model import Network, WrappedModel, wrapped
 from advml.core.monitor import Monitor
@@ -68,9 +68,15 @@ class Attack(Generic[R]):
                 with Monitor(self.name, problem.rows, self.passes, options.get("watch")) as monitor:
                     # A watcher gets true successes at every step, and no second run for a few rows.
                     problem = replace(problem, observe=monitor, confirms=bool(monitor.watch))
+                    if self._may_trust(problem) and not (erratic or monitor.watch):
+                        problem.unconfirmed = torch.zeros_like(problem.rows, dtype=torch.bool)
                     columns = self._search_all(model, problem, size, monitor)
         columns["erratic"] |= erratic
         return self._result(inputs, columns)
+
+    def _may_trust(self, problem: Problem) -> bool:
+        """Whether a false success would show in the final judgement, and cost only time."""
+        return self.access == "gradients" and problem.eps is not None
 
     def _accelerated(
         self, model: WrappedModel, problem: Problem, gradient: Tensor, size: int
@@ -93,12 +99,11 @@ class Attack(Generic[R]):
                 batch = batch[wanted]
             if len(batch):
                 found, judged = self._search(batch)
-                if batch.model is not batch.judge:
-                    if agrees(batch, seen := batch.model(found.x), judged):
-                        self._redo_false_successes(batch, found, seen, judged)
-                    else:  # the quick form misled this search
-                        problem = problem.unaccelerated()
-                        found, judged = self._search(batch.unaccelerated())
+                if (false := _false_successes(batch, found.x, judged)) is None:
+                    problem = problem.unaccelerated()
+                    false = torch.ones_like(batch.rows, dtype=torch.bool)
+                if false.any():
+                    self._search_again(batch, false, found, judged)
                 adversarial[batch.rows], outputs[batch.rows] = found.x, judged
                 erratic |= found.outputs is not None and model.differ(judged, found.outputs)
                 returned.append((batch.rows, found.fields))
@@ -118,17 +123,14 @@ class Attack(Generic[R]):
         found.x = batch.deliver(found.x)
         return found, batch.judge(found.x)
 
-    def _redo_false_successes(
-        self, batch: Problem, found: Found, seen: Tensor, judged: Tensor
-    ) -> None:
-        """A success that exists only in lower precision may have displaced a real one."""
-        if batch.confirms or not batch.error or batch.eps is None:
-            return
-        if (false := batch.goal.success(seen) & ~batch.goal.success(judged)).any():
-            again, judged[false] = self._search(batch[false].unaccelerated())
-            found.x[false] = again.x
-            for name, values in again.fields.items():
-                found.fields[name][false] = values
+    def _search_again(self, batch: Problem, rows: Tensor, found: Found, judged: Tensor) -> None:
+        """Replace some rows by what a search of the model itself finds, confirming each success."""
+        again, judged[rows] = self._search(replace(batch[rows].unaccelerated(), unconfirmed=None))
+        found.x[rows] = again.x
+        for name, values in again.fields.items():
+            found.fields[name][rows] = values
+        if found.outputs is not None and again.outputs is not None:
+            found.outputs[rows] = again.outputs
 
     def _judge(
         self, problem: Problem, adversarial: Any, outputs: Tensor, counted: Tensor
@@ -191,6 +193,27 @@ class Attack(Generic[R]):
             columns |= {key: columns[key].to(inputs.dtype) for key in ("original", "adversarial")}
         columns |= {key: list(value) for key, value in columns.items() if isinstance(value, Items)}
         return self.result(attack=self.name, norm=self.threat.unit, **columns)
+
+
+def _false_successes(batch: Problem, x: Any, judged: Tensor) -> Tensor | None:
+    """The rows whose search may have ended at a success that the model itself does not have.
+
+    ``None`` means that the quick form differs from the model at ``x``, and so misled the search.
+    """
+    success = batch.goal.success(judged)
+    false = torch.zeros_like(success)
+    if batch.unconfirmed is not None and (unconfirmed := batch.unconfirmed[batch.rows]).any():
+        false = unconfirmed & ~batch.goal.secure(judged)
+    if batch.model is batch.judge:
+        return false
+    if batch.eps is not None and success.all():  # no failure to explain, so a sample is enough
+        seen = batch[:PROBE].model(x[:PROBE])
+        return false if agrees(batch, seen, judged[:PROBE]) else None
+    if not agrees(batch, seen := batch.model(x), judged):
+        return None
+    if batch.confirms or not batch.error or batch.eps is None:
+        return false
+    return false | (batch.goal.success(seen) & ~success)
 
 
 def _device(inputs: Inputs, model: WrappedModel | None) -> torch.device:

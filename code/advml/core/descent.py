@@ -40,14 +40,14 @@ def iterate(method: Method, steps: int, early_stop: bool = False) -> Iterator[It
     With ``early_stop``, an input leaves the batch as soon as it is fooled.
     """
     for t in range(steps):
-        point = method.problem.evaluate(method.input(), confirm=early_stop)
+        point = method.problem.evaluate(method.input(), early_stop=early_stop)
         yield point
         if early_stop and point.success.any():
             if point.success.all():
                 return
             method, point = narrow(~point.success, method, point)
         method.step(t, point)
-    yield method.problem.evaluate(method.input(), confirm=early_stop, gradient=False)
+    yield method.problem.evaluate(method.input(), early_stop=early_stop, gradient=False)
 
 
 @dataclass

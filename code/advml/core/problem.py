@@ -15,6 +15,9 @@ from advml.core.rows import ExtraInputs, Rows, each
 SLACK = 1e-6
 """The relative error in computing a norm. A size this far over its budget is no overspending."""
 
+WIDE = 1000
+"""A margin of this many rounding errors is beyond what folding and reordering layers can change."""
+
 NO_EXTRA_INPUTS = ExtraInputs({})
 
 
@@ -142,6 +145,8 @@ class Problem(Inputs):
     observe: Callable[[Iterate], None]
     confirms: bool = True
     """Whether ``judge`` confirms each narrow success. If not, the caller checks the result."""
+    unconfirmed: Tensor | None = None
+    """If given, an early stop trusts a wide success, and marks its row here for the caller."""
     known_gradient: Tensor | None = None
     extra: ExtraInputs = NO_EXTRA_INPUTS
     """The model's further arguments. ``judge`` and ``model`` get these rows as keywords."""
@@ -161,11 +166,11 @@ class Problem(Inputs):
 
         A function that wraps ``self.model`` must pass its keyword arguments on.
         """
-        return replace(self, model=model, error=0)
+        return replace(self, model=model, error=0, unconfirmed=None)
 
     def precisely(self) -> Self:
         """The same problem, never searched in lower precision."""
-        return self.with_model(self.precise())
+        return replace(self, model=self.precise(), error=0)
 
     def unaccelerated(self) -> Self:
         """The same problem, searched on the model exactly as it was given."""
@@ -183,27 +188,42 @@ class Problem(Inputs):
         self.observe(self.origin())
         return self.known_gradient
 
-    def evaluate(self, x: Any, *, gradient: bool = True, confirm: bool = False) -> Iterate:
+    def evaluate(
+        self, x: Any, *, gradient: bool = True, confirm: bool = False, early_stop: bool = False
+    ) -> Iterate:
         """Run the model on perturbed inputs.
 
         With ``confirm``, a success counts only if ``judge`` agrees on the delivered input.
+        ``early_stop`` is the same for a search that takes no step from a success. It may leave
+        a wide success to the final judgement, and omits the gradient if all are of that kind.
         """
         with torch.set_grad_enabled(gradient):
             leaf = x.detach().requires_grad_() if gradient else x
             outputs = self.model(leaf)
             loss = self.goal.loss(outputs)
-            slope = gradient_of(loss, leaf) if gradient else None
-        if slope is not None and self.mask is not None:
-            slope = slope * self.mask  # or a normalised step is spent on values that cannot move
-        outputs = outputs.detach()
-        point = Iterate(self.rows, x, outputs, loss.detach(), self.goal.success(outputs), slope)
-        if confirm:
-            self._confirm(point, point.success)
+            outputs = outputs.detach()
+            point = Iterate(self.rows, x, outputs, loss.detach(), self.goal.success(outputs))
+            trusted = self._trusted(point) if early_stop else None
+            if gradient and (trusted is None or not trusted.all()):
+                point.gradient = gradient_of(loss, leaf)
+        if point.gradient is not None and self.mask is not None:
+            # Or a normalised step is spent on values that cannot move.
+            point.gradient = point.gradient * self.mask
+        if confirm or early_stop:
+            self._confirm(point, point.success if trusted is None else point.success & ~trusted)
         elif self.confirms and self.error and self.eps is not None:
             # A false success would displace a real one.
             self._confirm(point, point.success & (self.goal.margin(outputs).abs() < self.error))
         self.observe(point)
         return point
+
+    def _trusted(self, point: Iterate) -> Tensor | None:
+        if self.unconfirmed is None or not point.success.any():
+            return None
+        least = self.error + WIDE * self.goal.rounding_error(point.outputs)
+        wide = point.success & (self.goal.margin(point.outputs).abs() > least)
+        self.unconfirmed[self.rows[wide]] = True
+        return wide
 
     def _confirm(self, point: Iterate, doubtful: Tensor) -> None:
         if len(rows := doubtful.nonzero()[:, 0]):

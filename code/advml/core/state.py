@@ -92,7 +92,8 @@ class Evaluating:
     def restore_buffers(self) -> None:
         """Undo what a forward pass wrote, as the observers of quantisation-aware training do."""
         for name, buffer, saved in self.buffers:
-            current = getattr(self.module, name)
+            if (current := self.module._buffers[name]) is buffer and buffer.equal(saved):
+                continue
             # A replacement of another size is a cache that has grown, and the module relies on it.
             if current is not buffer and getattr(current, "shape", None) == saved.shape:
                 setattr(self.module, name, buffer)

@@ -66,24 +66,34 @@ class Packed(Kernel):
     thread, PyTorch also gives a float32 1×1 convolution of a few inputs to MKL: see `Product`.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, stride: Pair, padding: Pair) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, stride: Pair, padding: Pair, groups: int = 1
+    ) -> None:
         self.weight, self.bias, self.stride, self.padding = weight, bias, stride, padding
+        self.groups, self.width = groups, len(weight)
+        # PyTorch gives bfloat16 and depthwise layers to oneDNN at any size.
+        low, depthwise = weight.dtype != torch.float32, weight.shape[1] == 1
+        self.always = low or depthwise or weight.numel() >= LEAST_WEIGHTS
+        self.is_linear = not self.always and (*weight.shape[2:], groups, *padding) == (
+            1,
+            1,
+            1,
+            0,
+            0,
+        )
         self.forward: Tensor | None = None
         self.backward: dict[tuple[int, ...], tuple[Tensor, Any]] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
-        if x.ndim == 4 and len(x) and self.pays(x):
-            return super().__call__(x)
-        return F.conv2d(x, self.weight, self.bias, self.stride, self.padding)
-
-    def pays(self, x: Tensor) -> bool:
-        """Whether this is quicker on ``x`` than the usual convolution."""
-        pointwise = self.weight.shape[2:] == self.stride == (1, 1) and x.dtype == torch.float32
-        large = pointwise and len(x) < 16 and x.numel() * len(self.weight) >= LEAST_PRODUCT
-        return large or self.weight.numel() >= LEAST_WEIGHTS
+        if x.ndim == 4 and x.numel():
+            if self.is_linear and x.shape[2:] == (1, 1):  # as in squeeze-and-excitation
+                return F.linear(x.flatten(1), self.weight.flatten(1), self.bias)[..., None, None]
+            if self.always or (self.groups == 1 and x.numel() * self.width >= LEAST_PRODUCT):
+                return super().__call__(x)
+        return F.conv2d(x, self.weight, self.bias, self.stride, self.padding, 1, self.groups)
 
     def output(self, x: Tensor) -> Tensor:
-        settings = self.padding, self.stride, (1, 1), 1
+        settings = self.padding, self.stride, (1, 1), self.groups
         if self.forward is None:
             self.forward = _ONEDNN._reorder_convolution_weight(self.weight, *settings, x.shape)
         convolve = _ONEDNN._convolution_pointwise.default
@@ -93,7 +103,7 @@ class Packed(Kernel):
         if (sides := shape[2:]) not in self.backward:
             sizes = zip(sides, self.padding, self.weight.shape[2:], self.stride, strict=True)
             unread = [(side + 2 * pad - size) % stride for side, pad, size, stride in sizes]
-            settings = self.padding, unread, self.stride, (1, 1), 1
+            settings = self.padding, unread, self.stride, (1, 1), self.groups
             pack = _ONEDNN._reorder_convolution_transpose_weight
             self.backward[sides] = pack(self.weight, *settings, upstream.shape), settings
         weight, settings = self.backward[sides]

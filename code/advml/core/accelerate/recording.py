@@ -1,5 +1,6 @@
 """Watching one forward pass, to learn how a model's layers feed one another."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,12 +22,17 @@ class Call:
     result: Any
     readers: list["Call"] = field(default_factory=list)
 
+    @property
+    def work(self) -> int:
+        """The multiplications in a convolution or a linear layer."""
+        return int(self.result.numel() * self.args[1].shape[1:].numel())
+
     def matches(self, func: Any, args: Any, kwargs: Any) -> bool:
         """Whether this is the same call again, apart from its input: same weights and settings."""
         if func is not self.function or len(args) != len(self.args) or [*kwargs] != [*self.kwargs]:
             return False
         now, then = (*args[1:], *kwargs.values()), (*self.args[1:], *self.kwargs.values())
-        return all(map(_same, now, then))
+        return all(map(operator.is_, now, then)) or all(map(_same, now, then))
 
     def sole_reader(self, *functions: Callable[..., Any]) -> "Call | None":
         """The one call that reads this result, if there is only one and it is of this kind."""
@@ -72,7 +78,7 @@ class Recording(TorchFunctionMode):
     @property
     def work(self) -> int:
         """The multiplications in those layers."""
-        return sum(call.result.numel() * call.args[1][0].numel() for call in self.layers)
+        return sum(call.work for call in self.layers)
 
 
 def _same(one: Any, other: Any) -> bool:

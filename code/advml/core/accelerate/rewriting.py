@@ -8,8 +8,9 @@ one that branches on its input may, is run as it is from then on.
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,9 @@ from advml.core.accelerate.recording import SHAPE_READERS, Call, Recording
 
 RELUS = F.relu, torch.relu, Tensor.relu
 MEANS = Tensor.mean, F.adaptive_avg_pool2d
+
+SMALL_STEM = 0.1
+"""A first layer with less than this fraction of the work costs little more in float32."""
 
 
 @dataclass
@@ -62,6 +66,11 @@ class Layer:
     shortcuts: list[Shortcut]
     recorded: Call
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether its shortcuts end in a max pool."""
+        return any(shortcut.run is _pool_then_relu for shortcut in self.shortcuts)
+
 
 def prepare(layer: Call, dtype: torch.dtype) -> Layer:
     """Fold, cast and lay out the weights of one recorded call."""
@@ -91,9 +100,9 @@ def _kernel(call: Call, weight: Tensor, bias: Tensor | None) -> kernels.Kernel |
         case [(stride, across), (padding, sides), (1, 1), 1], (_, 1 | 3, height, width):
             if (stride, padding, height) == (across, sides, width):
                 return kernels.Stem(weight, bias, stride, padding)
-        case [(_, _) as stride, (padding, sides), (1, 1), 1], (_, _, height, width) if onednn:
+        case [(_, _) as stride, (padding, sides), (1, 1), groups], (_, _, height, width) if onednn:
             if padding < height and sides < width:
-                return kernels.Packed(weight, bias, stride, (padding, sides))
+                return kernels.Packed(weight, bias, stride, (padding, sides), groups)
         case [], (_, _) if onednn and weight.dtype == torch.float32:
             return kernels.Product(weight, bias)
     return None
@@ -110,12 +119,17 @@ class Rewritten(TorchFunctionMode):
         calls = recording.layers
         uses = Counter(id(call.args[1]) for call in calls)
         # bfloat16 logits are too coarse to show a small margin, so the last layer keeps its type.
-        kept = {*calls[-1:], *filter(_is_strided_and_grouped, calls)}
+        kept = {*calls[-1:], *filter(_is_strided_and_narrow, calls)}
         self.layers = {
             id(call.args[1]): prepare(call, call.args[1].dtype if call in kept else dtype)
             for call in calls
             if uses[id(call.args[1])] == 1
         }
+        stem = self.layers.get(id(calls[0].args[1])) if calls and dtype != torch.float32 else None
+        if stem and stem.is_pooled and stem.recorded.work < SMALL_STEM * recording.work:
+            # bfloat16 makes ties in a pool, and the gradient then goes to the wrong pixels.
+            stem = self.layers[id(calls[0].args[1])] = prepare(calls[0], torch.float32)
+            stem.shortcuts[-1].run = partial(_pool_then_relu, dtype=dtype)
         self.diverged = False
 
     def updated(self, model: Callable[..., Tensor]) -> "Rewritten":
@@ -160,19 +174,18 @@ class Rewritten(TorchFunctionMode):
 
     def _run(self, layer: Layer, func: Any, args: Any, kwargs: Any) -> Tensor:
         x = args[0].to(layer.weight.dtype)
-        if layer.weight.dtype != self.dtype:
-            with torch.autocast("cpu", enabled=False):
-                return func(x, layer.weight, layer.bias, *args[3:], **kwargs)
-        if layer.kernel is not None:
-            return layer.kernel(x)
-        return func(x, layer.weight, layer.bias, *args[3:], **kwargs)
+        lowered = layer.weight.dtype == self.dtype
+        with nullcontext() if lowered else torch.autocast("cpu", enabled=False):
+            if layer.kernel is not None:
+                return layer.kernel(x)
+            return func(x, layer.weight, layer.bias, *args[3:], **kwargs)
 
 
-def _is_strided_and_grouped(call: Call) -> bool:
-    """In bfloat16, the gradient of such a convolution has no optimised kernel."""
+def _is_strided_and_narrow(call: Call) -> bool:
+    """In bfloat16, the gradient of a strided depthwise convolution has no optimised kernel."""
     match call.args[3:]:
         case [stride, _, _, int(groups)]:
-            return groups > 1 and stride not in (1, (1, 1))
+            return groups > 1 and call.args[1].shape[1] % 4 != 0 and stride not in (1, (1, 1))
     return False
 
 
@@ -192,8 +205,8 @@ def _relu_in_place(x: Tensor, *_: Any, **__: Any) -> Tensor:
     return x.relu_()
 
 
-def _pool_then_relu(*args: Any, **kwargs: Any) -> Tensor:
-    return F.max_pool2d(*args, **kwargs).relu()
+def _pool_then_relu(*args: Any, dtype: torch.dtype | None = None, **kwargs: Any) -> Tensor:
+    return F.max_pool2d(*args, **kwargs).to(dtype).relu()
 
 
 def _is_spatial_mean(func: Any, args: Any, kwargs: Any) -> bool:

@@ -17,6 +17,9 @@ from advml.core.rows import flat
 LEAST_WORK = 7e5
 """Multiplications for each torch call. With fewer, intercepting it takes longer than it saves."""
 
+NORM_WORK = 4e6
+"""Folding a batch norm saves as much as speeding up this many multiplications, at any size."""
+
 # For each precision: the error allowed in an output, as a fraction of the outputs' range, and the
 # least cosine between the quick gradient and the real one.
 FLOAT32 = 1e-3, 0.98
@@ -47,7 +50,9 @@ def accelerate(
     if recording is None:
         with Recording() as recording:
             probe[:2].judge(probe.x[:2])
-    if min(batch, len(x)) * recording.work / len(probe.x[:2]) < LEAST_WORK * len(recording.calls):
+    work = min(batch, len(x)) * recording.work / len(probe.x[:2])
+    norms = sum(call.function is F.batch_norm for call in recording.calls)
+    if work + NORM_WORK * norms < (least := LEAST_WORK * len(recording.calls)):
         return problem
 
     @cache
@@ -56,7 +61,7 @@ def accelerate(
         return quick if faithful(quick, probe, gradient, *FLOAT32) else judge
 
     problem = replace(problem, precise=precise)
-    if has_bfloat16():
+    if has_bfloat16() and work >= least / 2:  # on smaller layers, bfloat16 is the slower type
         rough = Rewritten(judge, recording, torch.bfloat16)
         if faithful(rough, probe, gradient, *BFLOAT16):
             return _rough(problem, rough)
