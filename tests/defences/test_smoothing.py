@@ -185,7 +185,7 @@ def test_behaviour_matches_the_revision():
     found = smoothing.certify(curved, x, sigma=0.4, samples=300, seed=0)
     result = smoothing.attack(curved, x, found.prediction, sigma=0.4, eps=1, bounds=None, seed=0)
     numbers = [*found.radius.tolist(), *result.perturbation[:, 0].tolist()]
-    assert numbers == pytest.approx([0.265614, 0.036743, -0.628397, 0.0628], abs=1e-6), (
+    assert numbers == pytest.approx([0.265614, 0.036743, -0.632862, 0.057687], abs=1e-6), (
         'If the change is meant, raise "smoothing" in advml.revisions.REVISIONS, put the new '
         "numbers here, and run `make refresh`."
     )
@@ -239,20 +239,37 @@ def test_the_quicker_form_casts_the_same_votes_and_a_wrong_one_is_dropped(monkey
     assert calls == [30]
 
 
-@pytest.mark.parametrize("batch_size", [7, 32])
-def test_a_vote_that_ends_early_gives_the_answer_of_the_whole_vote(batch_size):
-    x, seen = torch.linspace(-0.5, 0.5, 25)[:, None], []
+def test_a_clear_vote_ends_early_and_a_close_one_has_the_power_of_the_whole_vote():
+    seen = []
 
-    def sign(noisy):
-        seen.append(len(noisy))
-        return torch.cat([-noisy, noisy], 1)
+    def watched(x):
+        seen.append(len(x))
+        return plane(x)
 
-    with sampling(sign, x, 0.3, 0, batch_size, True) as sampler:
-        counts = sampler.votes(300)
-    whole = sum(seen)
-    seen.clear()
-    clear = torch.tensor([stats.binomtest(n, 300).pvalue <= 0.001 for n in counts[:, 1].tolist()])
-    found = smoothing.predict(sign, x, sigma=0.3, samples=300, seed=0, batch_size=batch_size)
-    assert found.equal(counts.argmax(1).where(clear, ABSTAIN))
-    assert set(found.tolist()) == {0, 1, ABSTAIN}
-    assert sum(seen) < 0.9 * whole
+    assert smoothing.predict(watched, at(9, -9).repeat(50, 1), sigma=1).tolist() == [1, 0] * 50
+    assert sum(seen) < 100 * 50
+    found = smoothing.predict(plane, at(0.25).expand(2000, -1), sigma=1, samples=300, seed=0)
+    power = stats.binom.sf(stats.binom.isf(0.001 / 2, 300, 0.5), 300, stats.norm.cdf(0.25))
+    assert 0.3 < power < 0.7
+    assert float((found == 1).double().mean()) == pytest.approx(power, abs=0.03)
+
+
+@pytest.mark.parametrize("samples", [11, 39, 40, 1000, 10**6])
+def test_the_levels_of_the_tests_in_a_vote_sum_to_alpha(samples):
+    tests = smoothing._tests(samples, 0.001)
+    assert sorted(tests) == list(tests)
+    assert max(tests) == samples
+    assert sum(tests.values()) == pytest.approx(0.001, rel=1e-9)
+
+
+def test_early_votes_are_discarded_if_the_quicker_form_fails_a_later_check():
+    with sampling(plane, at(-9, 0), 1, 0, 100, False) as sampler:
+        sampler.quick, sampler.until_check = lambda x: -plane(x), 1  # one batch goes unchecked
+        found = smoothing._sequential_vote(sampler, sampler.x, {20: 1e-5, 100: 1e-3})
+    assert found.tolist() == [0, ABSTAIN]
+
+
+@pytest.mark.parametrize("draws", [1, 3, 4])
+def test_the_attack_takes_any_number_of_draws(draws):
+    found = smoothing.attack(plane, at(1, -1), [1, 0], sigma=0.5, eps=2, draws=draws, bounds=None)
+    assert torch.allclose(found.adversarial, at(-1, 1))

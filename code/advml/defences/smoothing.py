@@ -6,16 +6,18 @@ noise is added to the input. Every guarantee here is about that classifier, not 
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 
 from advml.attacks.expectation import Expected, through
-from advml.attacks.pgd import last, stochastic_descent
+from advml.attacks.pgd import last
 from advml.core import checks
 from advml.core.attack import Attack, Found
 from advml.core.boundary import Options, lists_options
+from advml.core.descent import descend
 from advml.core.devices import batch_size as usual_batch_size
 from advml.core.goals import Classification
 from advml.core.model import Network
@@ -23,12 +25,17 @@ from advml.core.norms import l2
 from advml.core.problem import Problem
 from advml.core.result import Result
 from advml.core.rows import mean
+from advml.core.rules import Steepest
+from advml.core.spaces import Ball
 from advml.core.threats import Budget
 from advml.defences.binomial import lower_bound, tie_p_value
 from advml.defences.voting import NoiseSampler, checked_samples, sampling
 
 ABSTAIN = -1
 """Stands in for a class where the vote was too close to call."""
+
+EARLY = 0.02
+"""The fraction of ``alpha`` that :func:`predict` spends on the tests before its last."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,19 +80,36 @@ def predict(
     """The smoothed classifier's answer for each input, or :data:`ABSTAIN` if the vote is close.
 
     The chance of any other answer is at most ``alpha``. The arguments are those of :func:`certify`.
-    The vote on an input ends early once the remaining copies could not change its answer.
+    A clear vote ends early: ``samples`` is the most copies that an input gets.
     """
+    tests = _tests(samples, alpha)
+    with sampling(model, x, sigma, seed, batch_size, fast) as sampler:
+        return _sequential_vote(sampler, sampler.x, tests)
+
+
+def _tests(samples: int, alpha: float) -> dict[int, float]:
+    """After how many votes the lead is tested, and at what level. The levels sum to ``alpha``."""
     if 2 * 0.5 ** checked_samples(samples, alpha) > alpha:
         raise ValueError(_too_few(samples, alpha / 2))
+    first = math.ceil(-math.log2(EARLY * alpha)) + 4  # enough if the votes are unanimous
+    early = [first << doublings for doublings in range((samples // first).bit_length() - 1)]
+    levels = {count: EARLY * alpha / len(early) for count in early}
+    return levels | {samples: alpha - sum(levels.values())}
 
-    def decided(counts: Tensor, remaining: int) -> bool:
-        first, second = counts.topk(2).values.tolist()
-        return first > second + remaining and tie_p_value(first, second + remaining) <= alpha
 
-    with sampling(model, x, sigma, seed, batch_size, fast) as sampler:
-        counts, classes = sampler.votes(samples, decided).topk(2)
-    clear = [tie_p_value(first, second) <= alpha for first, second in counts.tolist()]
-    return torch.where(counts.new_tensor(clear, dtype=torch.bool), classes[:, 0], ABSTAIN)
+def _sequential_vote(sampler: NoiseSampler, x: Tensor, tests: dict[int, float]) -> Tensor:
+    """Each input's answer from the first test that it passes. The others get more votes."""
+    answers, voter = torch.full((len(x),), ABSTAIN, device=x.device), sampler.quick
+    counts = answers.new_zeros(len(x), sampler.classes)
+    for before, total in pairwise([0, *tests]):
+        active = answers == ABSTAIN
+        counts[active] += sampler.votes(total - before, x[active])
+        if before and sampler.quick is not voter:  # the earlier votes were from a faulty quick form
+            return _sequential_vote(sampler, x, tests)
+        voter, (top, classes) = sampler.quick, counts[active].topk(2)
+        clear = [tie_p_value(first, second) <= tests[total] for first, second in top.tolist()]
+        answers[active] = classes[:, 0].where(active.new_tensor(clear), ABSTAIN)
+    return answers
 
 
 def certify(
@@ -166,27 +190,32 @@ def attack(
         sigma: The noise's standard deviation, in the units of ``x``.
         eps: The L2 budget: one number, or one per input.
         steps: How many steps to take.
-        draws: New noisy copies of each input at each step.
+        draws: New noisy copies of each input at each step, in pairs with opposite noise.
         samples: As for :func:`predict`.
         alpha: As for :func:`predict`.
     """
     if y is None or options.get("goal") is not None:
         raise ValueError("This attack needs labels y, such as predict gives, and takes no goal.")
     steps, draws = checks.count(steps, "steps"), checks.count(draws, "draws")
+    tests = _tests(samples, alpha)
 
-    def vote(problem: Problem, x: Tensor, stream: int) -> Tensor:
-        own = None if (seed := options.get("seed")) is None else seed + stream
-        settings: Any = {"samples": samples, "alpha": alpha, "fast": options.get("fast", True)}
-        return predict(problem.judge, x, sigma=sigma, seed=own, **settings)
+    def with_noise(copies: Tensor) -> Tensor:
+        # Opposite pairs (antithetic sampling) make the mean gradient less noisy.
+        noise = torch.randn_like(copies.unflatten(0, (-1, draws))[:, ::2])
+        return copies + sigma * torch.cat([noise, -noise], 1)[:, :draws].flatten(0, 1)
 
     def search(problem: Problem) -> Found:
-        goal, before = problem.goal, vote(problem, problem.x, 1)
+        goal = problem.goal
         assert isinstance(goal, Classification)
-        noisy = through(problem, lambda x: x + sigma * torch.randn_like(x), draws)
-        x = problem.deliver(
-            last(stochastic_descent(noisy.with_goal(SoftVote(goal)), steps, None)).x
-        )
-        after = vote(problem, x, 2)
+        noisy = through(problem, with_noise, draws).with_goal(SoftVote(goal))
+        # Steps that shrink as 1 / t average the gradients, with more weight on the later ones.
+        sizes = problem.eps[:, None] * 2 / torch.arange(2, steps + 2).to(problem.x)
+        ball, start = Ball(l2, problem.eps), torch.zeros_like(problem.x)
+        fast = options.get("fast", True)
+        with sampling(problem.judge, problem.x, sigma, None, None, fast) as sampler:
+            x = problem.deliver(last(descend(noisy, ball, Steepest(l2), start, sizes)).x)
+            both = _sequential_vote(sampler, torch.cat([problem.x, x]), tests)
+        before, after = both.chunk(2)
         met = {"already": _meets(goal, before), "success": _meets(goal, after)}
         return Found(x, {"before": before, "after": after, **met})
 

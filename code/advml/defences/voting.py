@@ -1,6 +1,6 @@
 """Counting a classifier's answers on noisy copies of its inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +24,6 @@ REPEATS = 24
 CHECK_EVERY = 32
 """One batch in this many is run again on the real model, to check its votes."""
 
-Decided = Callable[[Tensor, int], bool]
-"""From one input's counts and how many votes remain, to whether those can no longer matter."""
-
 
 @dataclass
 class NoiseSampler:
@@ -43,29 +40,23 @@ class NoiseSampler:
     until_check: int = 0
     """How many more batches run before one is checked."""
 
-    def votes(self, samples: int, decided: Decided | None = None) -> Tensor:
+    def votes(self, samples: int, x: Tensor | None = None) -> Tensor:
         """How often each class wins on ``samples`` new noisy copies, with a row for each input.
 
-        Once an input is ``decided``, the batches that hold only its copies are not counted.
+        The inputs are the sampler's own, unless ``x`` is given.
         """
-        counts = torch.zeros(len(self.x), self.classes, dtype=torch.int64, device=self.x.device)
-        copies, finished = len(self.x) * samples, None
+        x = self.x if x is None else x
+        counts = torch.zeros(len(x), self.classes, dtype=torch.int64, device=x.device)
+        copies = len(x) * samples
         with Progress("Voting", copies) as progress:
             for first in range(0, copies, self.batch_size):
                 last = min(first + self.batch_size, copies)
-                rows = torch.arange(first, last, device=self.x.device) // samples
-                clean = self.x[rows]
-                # Drawn even if unused, so that a seed gives the later inputs the same noise.
-                noisy = clean + self.sigma * torch.randn_like(clean)
+                rows = torch.arange(first, last, device=x.device) // samples
+                clean = x[rows]
+                if (answers := self.answers(clean + self.sigma * torch.randn_like(clean))) is None:
+                    return self.votes(samples, x)
+                counts.index_put_((rows, answers), torch.ones_like(rows), accumulate=True)
                 progress.advance(len(rows))
-                row, remaining = first // samples, samples - first % samples
-                alone = 1 < len(rows) <= remaining
-                if decided and alone and (row == finished or decided(counts[row], remaining)):
-                    finished = row
-                elif (answers := self.answers(noisy)) is None:
-                    return self.votes(samples, decided)
-                else:
-                    counts.index_put_((rows, answers), torch.ones_like(rows), accumulate=True)
         return counts
 
     def answers(self, noisy: Tensor) -> Tensor | None:
