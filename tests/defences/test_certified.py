@@ -1,12 +1,14 @@
 """Certified training, against plain interval arithmetic and against ordinary training."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 from torch import nn
 
 import advml
 from advml.core.model import WrappedModel
-from advml.defences import certified_training
+from advml.defences import certified, certified_training
 from advml.defences.certified import worst_logits
 from advml.fitting import Shuffled
 from advml.verification.layers import Interval
@@ -39,3 +41,28 @@ def test_certified_training_gives_up_features_that_cannot_be_certified(extra):
     assert accuracy[0] < 0.5
     assert accuracy[1] > 0.95
     assert torch.equal(model[0].weight, before)
+
+
+class Rescaled(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) / self.weight.detach().abs().max()
+
+
+@pytest.mark.parametrize(
+    ("layer", "recordings"),
+    [
+        (nn.Linear, 3),
+        (Rescaled, 8),
+        (lambda *sizes: nn.utils.parametrizations.orthogonal(nn.Linear(*sizes)), 8),
+    ],
+)
+def test_a_graph_is_used_again_only_if_that_changes_nothing(layer, recordings, monkeypatch):
+    torch.manual_seed(0)
+    model = nn.Sequential(layer(5, 8), nn.ReLU(), nn.Linear(8, 2))
+    loader = Shuffled(torch.rand(40, 5), torch.arange(40) % 2, 10)
+    monkeypatch.setattr(certified, "record", counted := Mock(wraps=record))
+    trained = certified_training(model, loader, eps=0.1, epochs=2, seed=0)
+    assert counted.call_count == recordings
+    monkeypatch.setattr(certified, "_shares_weights", lambda _: False)
+    expected = certified_training(model, loader, eps=0.1, epochs=2, seed=0)
+    assert all(map(torch.equal, trained.parameters(), expected.parameters()))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Unpack
 
@@ -86,6 +86,10 @@ class IntervalLoss:
     eps: float
     epochs: int
     bounds: tuple[Any, Any] | None = (0, 1)
+    graph: Graph | None = field(default=None, init=False, repr=False)
+    """The model's graph at the last recording."""
+    valid_for: object = field(default=None, init=False, repr=False)
+    """The model, shape of input and epoch for which that graph can be used again, if any."""
 
     def __call__(self, model: nn.Module, x: Tensor, y: Tensor, epoch: float) -> Tensor:
         low, high = checks.bounds(self.bounds, x, x.dtype)
@@ -93,11 +97,27 @@ class IntervalLoss:
         eps = self.eps * min(1, epoch / (RAMP * self.epochs))
         for module in model.modules():  # bounds cannot pass through dropout
             module.training = isinstance(module, _BatchNorm) and module.training
-        statistics = any(module.training for module in model.modules())
-        graph = record(WrappedModel(model), x if statistics else x[[0, 0]], training=True)
+        graph = self._graph(model, x, int(epoch))
         y = as_classes(y, x.new_empty(len(x), graph.size(-1)), "y")
         box = Interval(torch.maximum(x - eps, low), torch.minimum(x + eps, high))
         return cross_entropy(worst_logits(graph, box, y), y)
+
+    def _graph(self, model: nn.Module, x: Tensor, epoch: int) -> Graph:
+        """Record the model, unless the last graph has been seen to follow its weights."""
+        if any(module.training for module in model.modules()):  # it needs the batch's statistics
+            return record(WrappedModel(model), x, training=True)
+        job = model, x.shape[1:], epoch  # a callback may change the model between epochs
+        if self.graph is None or self.valid_for != job:
+            before, self.graph = self.graph, record(WrappedModel(model), x[[0, 0]], training=True)
+            follows = before is not None and _shares_weights(before) and before.same_as(self.graph)
+            self.valid_for = job if follows else None
+        return self.graph
+
+
+def _shares_weights(graph: Graph) -> bool:
+    """Whether each tensor with a gradient is a weight or a view of one, not computed from one."""
+    values = (value for node in graph.nodes for value in vars(node.layer).values())
+    return all((t if t._base is None else t._base).is_leaf for t in values if isinstance(t, Tensor))
 
 
 def worst_logits(graph: Graph, box: Interval, y: Tensor) -> Tensor:
