@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import advml
 from advml.domains import classical
+from advml.domains.classical import leaf_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -325,3 +326,16 @@ def test_behaviour_matches_the_revision():
 def test_a_model_with_coefficients_need_not_be_linear():
     with pytest.raises(TypeError, match="not supported"):
         classical.translate(scaled(linear_model.PoissonRegressor()).fit(X, KIND))
+
+
+@pytest.mark.parametrize("categories", [None, [0]], ids=["intervals", "sets of categories"])
+def test_testing_only_the_moved_columns_finds_the_same_rows(categories, monkeypatch):
+    x = np.c_[np.arange(len(X)) % 7, X]
+    settings = {"max_iter": 6, "min_samples_leaf": 3, "categorical_features": categories}
+    model = ensemble.HistGradientBoostingClassifier(**settings).fit(x, (KIND + x[:, 0] % 3) % 3)
+    found, columns = [], classical.Columns(x, categorical=[0])
+    for limit in 0, np.inf:
+        monkeypatch.setattr(leaf_graph, "MANY_RUNS", limit)
+        found.append(classical.minimal(model, x[:5], columns=columns, steps=4))
+    assert found[0].success.all()
+    assert torch.equal(found[0].adversarial, found[1].adversarial)

@@ -1,8 +1,6 @@
 """Any ensemble of trees as a list of leaves, each a region of the table's own columns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,9 +14,6 @@ MOST_LEAVES = 1_000_000
 
 CHECKS = 256  # a multiple of 64, for Forest.sums
 """The random rows on which the reading must agree with the model itself."""
-
-Runs = list[tuple[int, int]]
-"""A set of one column's cells, as the first and last cell of each run."""
 
 
 @dataclass
@@ -91,6 +86,12 @@ class Forest:
         return np.isin(np.arange(width), self.column[cut]) & (others == 0)
 
 
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The numbers from each start to just before that start plus its size, in one array."""
+    offsets = (starts - sizes.cumsum() + sizes).repeat(sizes)
+    return offsets + np.arange(len(offsets))
+
+
 def read(fitted: Fitted, table: Table) -> Forest:
     """Read an ensemble over the values that the table's rows may take, and check the reading."""
     trees = read_trees(fitted.final, len(fitted.classes))
@@ -110,7 +111,7 @@ def read(fitted: Fitted, table: Table) -> Forest:
     sizes = list(map(len, bottoms))
     sides = _sides(nodes, splits, seen, features.source, sizes)
     roots = np.cumsum([0, *(len(tree.left) for tree in trees.trees)])[:-1]
-    node, leaf, first, last = _leaves(nodes, roots, features.source, sides)
+    node, leaf, first, last = _leaves(nodes, roots, features.source[nodes.feature.clip(0)], sides)
 
     column, (bottom, top) = np.repeat(np.arange(table.width), sizes), np.concatenate(cells, axis=1)
     allowed = ~table.coded[column]
@@ -153,58 +154,71 @@ def _cells(
 
 def _sides(
     nodes: Tree, splits: np.ndarray, seen: np.ndarray, source: np.ndarray, sizes: list[int]
-) -> dict[int, tuple[Runs, Runs]]:
-    """For each split, the cells that go left and those that go right."""
-    sides: dict[int, tuple[Runs, Runs]] = {}
-    starts = np.cumsum([0, *sizes])
-    for f in np.unique(nodes.feature[splits]):
-        values, own = seen[: sizes[source[f]], f], splits[nodes.feature[splits] == f]
+) -> np.ndarray:
+    """The runs of cells that the splits send to each child: their child, first and last cell."""
+    runs, starts = [np.zeros((3, 0), int)], np.cumsum([0, *sizes])
+    for f in np.unique(features := nodes.feature[splits]):
+        values, own = seen[: sizes[source[f]], f].copy(), splits[features == f]
         for part in np.array_split(own, 1 + len(own) * len(values) // 2**22):
             left = values <= nodes.threshold[part, None]
-            for row, node in enumerate(part.tolist() if nodes.members else ()):
+            for i, node in enumerate(part.tolist() if nodes.members else ()):
                 if node in nodes.members:
-                    left[row] = np.isin(values, nodes.members[node])
+                    left[i] = np.isin(values, nodes.members[node])
             left[:, np.isnan(values)] = nodes.missing_left[part, None]
-            sides |= dict(zip(part.tolist(), _runs(left, int(starts[source[f]])), strict=True))
-    return sides
-
-
-def _runs(marks: np.ndarray, start: int) -> Iterator[tuple[Runs, Runs]]:
-    """The runs of ``True`` and those of ``False`` in each row, numbered from ``start``."""
-    width = marks.shape[1]
-    row, before = np.divmod(np.flatnonzero(marks[:, 1:] != marks[:, :-1]), max(1, width - 1))
-    ends, offsets = (before + start).tolist(), np.searchsorted(row, np.arange(len(marks) + 1))
-    for opens, (a, b) in zip(marks[:, 0].tolist(), pairwise(offsets.tolist()), strict=True):
-        runs = [(p + 1, q) for p, q in pairwise([start - 1, *ends[a:b], start + width - 1])]
-        yield (runs[::2], runs[1::2]) if opens else (runs[1::2], runs[::2])
+            opens = np.ones_like(left)
+            opens[:, 1:] = left[:, 1:] != left[:, :-1]
+            row, first = np.divmod(np.flatnonzero(opens), len(values))
+            child = np.where(left[row, first], nodes.left[part[row]], nodes.right[part[row]])
+            last, start = (np.roll(first, -1) - 1) % len(values), starts[source[f]]
+            runs.append(np.stack([child, start + first, start + last]))
+    joined = np.concatenate(runs, axis=1)
+    return joined[:, np.argsort(joined[0], kind="stable")]
 
 
 def _leaves(
-    nodes: Tree, roots: np.ndarray, source: np.ndarray, sides: dict[int, tuple[Runs, Runs]]
+    nodes: Tree, roots: np.ndarray, column: np.ndarray, sides: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Each leaf that a row can reach, and the leaf, first cell and last cell of each run."""
-    children = list(zip(nodes.left.tolist(), nodes.right.tolist(), strict=True))
-    columns = source[nodes.feature.clip(0)].tolist()
-    stack: list[tuple[int, dict[int, Runs]]] = [(root, {}) for root in roots[::-1].tolist()]
-    found: list[int] = []
-    runs: list[int] = []
-    while stack:
-        node, region = stack.pop()
-        if node not in sides:
-            for own in region.values():
-                for run in own:
-                    runs += len(found), *run
-            found.append(node)
-            continue
-        j = columns[node]
-        for child, side in zip(children[node], sides[node], strict=True):
-            if both := list(_overlap(region[j], side)) if j in region else side:
-                stack.append((child, region | {j: both}))
-    return np.array(found), *np.array(runs, int).reshape(-1, 3).T.copy()
+    """Each leaf that a row can reach, and the leaf, first cell and last cell of each run.
+
+    All the trees are descended together, a level at a time. ``runs`` has the node, column, first
+    cell and last cell of each run of that level's nodes. ``column`` is the one that a node splits.
+    """
+    sizes = np.bincount(sides[0], minlength=len(column))
+    starts, inner, reached = sizes.cumsum() - sizes, nodes.left > 0, np.zeros(len(column), bool)
+    level, runs, finished = roots, np.zeros((4, 0), np.int32), []
+    while len(level):
+        reached[level] = True
+        finished.append(runs.compress(~inner[runs[0]], 1))
+        runs = runs.compress(inner[runs[0]], 1)
+        # Before the first split of a column, a node allows all of it.
+        new = np.setdiff1d(level[inner[level]], runs[0, runs[1] == column[runs[0]]])
+        whole = np.broadcast_arrays(new, column[new], 0, np.iinfo(np.int32).max)
+        runs = np.concatenate([runs, whole], axis=1, dtype=np.int32)
+        cut, children = runs[1] == column[runs[0]], (nodes.left[runs[0]], nodes.right[runs[0]])
+        runs, cut = np.tile(runs, 2), np.tile(cut, 2)
+        runs[0] = np.concatenate(children)
+        # A run of the split column is intersected with each run that goes to the child.
+        side = ranges(starts[runs[0, cut]], sizes[runs[0, cut]])
+        copies = np.where(cut, sizes[runs[0]], 1)
+        runs, cut = runs.repeat(copies, 1), np.flatnonzero(cut.repeat(copies))
+        runs[2, cut] = np.maximum(runs[2, cut], sides[1, side])
+        runs[3, cut] = np.minimum(runs[3, cut], sides[2, side])
+        level = np.unique(runs[0, cut[runs[2, cut] <= runs[3, cut]]])
+        runs = runs.compress((runs[2] <= runs[3]) & np.isin(runs[0], level, kind="table"), 1)
+    node, _, first, last = np.concatenate(finished, axis=1).astype(int)
+    leaves = _depth_first(nodes, roots)
+    leaves, number = leaves[reached[leaves]], np.zeros(len(column), int)
+    number[leaves] = np.arange(len(leaves))
+    order = np.argsort(number[node], kind="stable")
+    return leaves, number[node[order]], first[order], last[order]
 
 
-def _overlap(one: Runs, other: Runs) -> Iterator[tuple[int, int]]:
-    return ((max(a, c), min(b, d)) for a, b in one for c, d in other if a <= d and c <= b)
+def _depth_first(nodes: Tree, level: np.ndarray) -> np.ndarray:
+    """The leaves below each of these nodes in turn, from right to left."""
+    while (inner := nodes.left[level] > 0).any():
+        pairs = np.stack([np.where(inner, nodes.right[level], level), nodes.left[level]], 1)
+        level = pairs[np.stack([np.ones_like(inner), inner], 1)]
+    return level
 
 
 def _checked_base(

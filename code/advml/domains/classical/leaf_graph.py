@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from advml.domains.classical.costs import Cost
-from advml.domains.classical.forest import Forest
+from advml.domains.classical.forest import Forest, ranges
 from advml.domains.classical.table import Table
 
 SLACK = 1.5
@@ -17,6 +17,9 @@ SLACK = 1.5
 
 ROUNDING = 1e-5
 """A library may add the leaves in float32, so a margin this small may have either sign."""
+
+MANY_RUNS = 20_000
+"""With fewer runs, it is quicker to test them all than to select those that a move affects."""
 
 
 @dataclass
@@ -67,12 +70,20 @@ class LeafGraph:
         )
         self.starts = None if self.opens.all() else np.flatnonzero(self.opens)
         self.condition = None if self.starts is None else self.opens.cumsum() - 1
+        self.latest: tuple[np.ndarray, np.ndarray] | None = None
+        """In a large graph, the last point of the search and each leaf's violations there."""
 
-    def over_condition(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """For each run, the values of all the runs of its condition, combined."""
-        return (
-            values if self.starts is None else combine.reduceat(values, self.starts)[self.condition]
-        )
+    def over_condition(
+        self, combine: np.ufunc, values: np.ndarray, runs: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For each run, or each of ``runs``, the values of the runs of its condition, combined."""
+        if self.starts is None:
+            return values
+        if runs is None:
+            return combine.reduceat(values, self.starts)[self.condition]
+        return combine.reduceat(values, self.opens[runs].nonzero()[0])[
+            self.opens[runs].cumsum() - 1
+        ]
 
     def total(self, point: np.ndarray) -> float:
         """The total cost of moving to a point."""
@@ -106,11 +117,46 @@ class LeafGraph:
         value = self.value[:, others] - self.value[:, [wanted]]
         return replace(self, base=base, value=value, tie_break=tie_break)
 
+    def outside(self, cells: np.ndarray, runs: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Whether each cell lies outside its run."""
+        return (cells < self.first[runs]) | (cells > self.last[runs])
+
     def violations(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether a point breaks the condition of each run, and how many of each leaf's."""
-        cell = point[self.run_column]
-        broken = self.over_condition(np.logical_and, (cell < self.first) | (cell > self.last))
+        broken = self.over_condition(np.logical_and, self.outside(point[self.run_column]))
         return broken, np.bincount(self.leaf[broken & self.opens], minlength=len(self.tree))
+
+    def deciding_runs(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The runs whose leaves' other conditions all hold, and each leaf's violations.
+
+        A search moves one column at a time, so a large graph tests only the moved columns' runs.
+        """
+        if self.latest is None:
+            broken, count = self.violations(point)
+            self.latest = (point.copy(), count) if len(self.leaf) >= MANY_RUNS else None
+            return (count[self.leaf] == broken).nonzero()[0], count
+        before, count = self.latest
+        for j in (point != before).nonzero()[0]:
+            runs = self.runs_by_column[j]
+            change = self.outside(point[j], runs).astype(int) - self.outside(before[j], runs)
+            np.add.at(count, self.leaf[runs], change)
+        before[:], near = point, (count <= 1).nonzero()[0]
+        runs = ranges(self.leaf_starts[near], self.leaf_starts[near + 1] - self.leaf_starts[near])
+        outside = self.outside(point[self.run_column[runs]], runs)
+        broken = self.over_condition(np.logical_and, outside, runs)
+        return runs[count[self.leaf[runs]] == broken], count
+
+    @cached_property
+    def runs_by_column(self) -> list[np.ndarray]:
+        """The runs of each column."""
+        ends = np.bincount(self.run_column, minlength=len(self.origin)).cumsum()
+        narrow = self.run_column.astype(np.min_scalar_type(len(ends)))  # quicker to sort
+        return np.split(np.argsort(narrow, kind="stable"), ends[:-1])
+
+    @cached_property
+    def leaf_starts(self) -> np.ndarray:
+        """The first run of each leaf, and then the number of runs."""
+        return np.r_[0, np.bincount(self.leaf, minlength=len(self.tree)).cumsum()]
 
     def margins(self, point: np.ndarray) -> np.ndarray:
         """The margins at a point."""
@@ -122,15 +168,23 @@ class LeafGraph:
         This is the symbolic prediction of Kantchelian et al. (2016). A condition matters only if
         its leaf's others hold, and then it adds the leaf's value over its runs of cells.
         """
-        broken, count = self.violations(point)
-        live = (count[self.leaf] == broken).nonzero()[0]
+        live, count = self.deciding_runs(point)
         starts, ends, size = self.first[live], self.last[live] + 1, len(self.cost) + 1
         steps = [
             np.bincount(starts, value, size) - np.bincount(ends, value, size)
             for value in self.value[self.leaf[live]].T
         ]
         change = np.array(steps).cumsum(1)[:, :-1].T
-        return self.base + self.value[count == 0].sum(0) + change - change[point[self.column]]
+        return self.base + self.value[count == 0].sum(0) + change - self.in_cells(change[point])
+
+    def in_cells(self, values: np.ndarray) -> np.ndarray:
+        """Each column's value, repeated for each of its cells."""
+        return values.repeat(self.widths, 0)
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """How many cells each column has."""
+        return np.bincount(self.column)
 
     def run_costs(self, point: np.ndarray) -> np.ndarray:
         """What meeting each condition would add to its column's cost, at its first run."""

@@ -48,10 +48,10 @@ def greedy(
 ) -> np.ndarray | None:
     """Make the move with the most gain per cost until the prediction changes, then undo extras."""
     point, jumps = point.copy(), 0
-    bias = np.exp(jitter * random.normal(size=len(point)))[graph.column]
+    bias = graph.in_cells(np.exp(jitter * random.normal(size=len(point))))
     for _ in range(50 + 10 * len(point)):
         shortfall = graph.single_moves(point).clip(0).sum(1)
-        spent = graph.cost[point[graph.column]]
+        spent = graph.in_cells(graph.cost[point])
         extra = graph.cost - spent
         if (now := shortfall[point[0]]) > 0:
             ratio = (now - shortfall - 1e-10) / extra.clip(1e-30) * bias
