@@ -146,3 +146,21 @@ def test_success_is_a_lower_reward_than_the_same_start_earns_undisturbed():
     assert played.success_rate == 0.5
     assert played.adversarial[:, 0, 0].tolist() == pytest.approx([0.5, 0.4, 0.2], abs=1e-6)
     assert played.summary().startswith("Mean reward")
+
+
+def test_the_undisturbed_episodes_run_the_policy_once_a_step_in_evaluation_mode():
+    def hidden(seen):
+        outputs = layers[0](seen[:, :1])
+        modes.append(layers[0].training)
+        return outputs
+
+    def attack(*args, **options):
+        result = advml.fgsm(*args, **options)
+        modes.clear()
+        return result
+
+    layers, modes = [torch.nn.Dropout().train()], []
+    played = policy.play(hidden, echo(Box(-2, 2, (1,))), eps=0.1, attack=attack, scale=[4, 1])
+    assert modes == [False] * 3
+    assert (played.clean_reward == 1.5).all()
+    assert layers[0].training

@@ -12,12 +12,11 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
-from advml.attacks.noise import noise
 from advml.attacks.pgd import pgd
 from advml.core import checks
-from advml.core.devices import batch_size
+from advml.core.devices import batch_size, seeded
 from advml.core.goals import Margin
-from advml.core.model import Network
+from advml.core.model import Network, wrapped
 from advml.core.result import BaseResult, Result
 from advml.core.rows import mean
 from advml.domains.regression import Move
@@ -130,8 +129,7 @@ def play(
                 f"An episode was still going after {most_steps} steps. Wrap the environment in "
                 "gymnasium.wrappers.TimeLimit, or raise most_steps."
             )
-        idle = _Attacker(policy, envs, scale, noise, {})  # with no budget, this only plays
-        clean = _rollout(envs, idle, 0 * each_eps, seed, most_steps, record=False)
+        clean = _clean_reward(envs, attacker, seed, most_steps)
     if (blind := log["blind"].sum() / log["steps"].sum()) > 0.01:
         warnings.warn(
             f"The policy's gradient was zero, tiny or NaN on {blind:.0%} of the steps, so a high "
@@ -145,7 +143,7 @@ def play(
     totals = log["reward"], log["steps"].astype(np.int64), log["changed"] / log["steps"]
     reward, steps, changed = map(by_budget, totals)
     states = by_budget(log["states"]) if record else None
-    extras = by_budget(clean["reward"]), by_budget(log["adversarial"])
+    extras = by_budget(clean), by_budget(log["adversarial"])
     return Episodes(budgets, reward, steps, changed, states, *extras)
 
 
@@ -157,31 +155,63 @@ def _rollout(
     most_steps: int,
     record: bool,
 ) -> dict[str, np.ndarray]:
-    """Play one episode in each environment, and return totals with a row for each."""
-    state, _ = envs.reset(seed=seed)
-    envs.action_space.seed(seed)
-    actions = envs.action_space.sample()  # what finished episodes go on doing is ignored
-    log = {name: np.zeros(len(eps)) for name in ("reward", "steps", "changed", "blind")}
-    live, seen, states = np.ones(len(eps), bool), np.zeros(state.shape, np.float32), []
-    for step in range(most_steps):
+    """Play one attacked episode in each environment, and return totals with a row for each."""
+    log = {name: np.zeros(len(eps)) for name in ("changed", "blind")}
+    seen, states = np.zeros((len(eps), *attacker.space.shape), np.float32), []
+
+    def act(step: int, state: np.ndarray, live: np.ndarray) -> np.ndarray:
         if record:
             states.append(state.astype(np.float32))
             states[-1][~live] = np.nan
         result = attacker.perturb(state[live], eps[live], seed * most_steps + step)
-        actions[live] = taken = attacker.action(result.after)
-        unchanged = log["changed"] == 0
+        taken, unchanged = attacker.action(result.after), log["changed"] == 0
         seen[live & unchanged] = result.adversarial.numpy()[unchanged[live]] * attacker.unit.numpy()
         log["changed"][live] += (
             (attacker.action(result.before) != taken).reshape(len(taken), -1).any(1)
         )
         log["blind"][live] += result.blind.numpy()
+        return taken
+
+    totals = _run(envs, act, seed, most_steps)
+    trace = {"states": np.stack(states, 1)} if record else {}
+    return log | totals | trace | {"adversarial": seen}
+
+
+def _clean_reward(
+    envs: gym.vector.VectorEnv, attacker: "_Attacker", seed: int, most_steps: int
+) -> np.ndarray:
+    """The total reward in each environment with no attack."""
+
+    def act(step: int, state: np.ndarray, live: np.ndarray) -> np.ndarray:
+        x = torch.from_numpy(state[live].astype(np.float32)) / attacker.unit
+        call = model if step else model.first_call
+        outputs = torch.cat([call(part) for part in x.split(batch_size(x, most=len(x)))])
+        discrete = isinstance(attacker.actions, Discrete)
+        return attacker.action(outputs.argmax(1) if discrete else outputs)
+
+    with wrapped(attacker.outputs) as model, seeded(seed):
+        return _run(envs, act, seed, most_steps)["reward"]
+
+
+def _run(
+    envs: gym.vector.VectorEnv,
+    act: Callable[[int, np.ndarray, np.ndarray], np.ndarray],
+    seed: int,
+    most_steps: int,
+) -> dict[str, np.ndarray]:
+    """Step all the environments. ``act(step, state, live)`` gives the live episodes' actions."""
+    state, _ = envs.reset(seed=seed)
+    envs.action_space.seed(seed)
+    actions = envs.action_space.sample()  # what finished episodes go on doing is ignored
+    live, (reward, steps) = np.ones(len(state), bool), np.zeros((2, len(state)))
+    for step in range(most_steps):
+        actions[live] = act(step, state, live)
         state, earned, over, out_of_time, _ = envs.step(actions)
-        log["reward"][live] += earned[live]
-        log["steps"] += live
+        reward[live] += earned[live]
+        steps += live
         if not (live := live & ~(over | out_of_time)).any():
             break
-    trace = {"states": np.stack(states, 1)} if record else {}
-    return log | trace | {"adversarial": seen, "unfinished": live}
+    return {"reward": reward, "steps": steps, "unfinished": live}
 
 
 def _vectorised(env: str | Callable[[], gym.Env], count: int) -> gym.vector.VectorEnv:
