@@ -117,3 +117,15 @@ def test_bad_input_is_refused():
         evasion.calibrate(np.abs, np.zeros(50), 5)
     with pytest.raises(ValueError, match="both labels"):
         evasion.NonNegativeLogistic().fit(np.eye(2), [-1, 1])
+
+
+def test_omission_scores_the_words_of_several_messages_in_one_call(monkeypatch):
+    def counted(messages):
+        sizes.append(len(messages))
+        return score(messages)
+
+    sizes, messages = [], ["the win soon", "", "now cash the cash home", "soon now win cash"]
+    monkeypatch.setattr("advml.domains.evasion.words.SCORED_AT_ONCE", 5)
+    found = evasion.omission(FILTER, messages, counted)
+    assert found.adversarial.tolist() == ["the soon", "", "now the home", "soon now"]
+    assert sizes == [5, 5, 1]

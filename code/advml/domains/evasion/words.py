@@ -1,12 +1,16 @@
 """Mimicry against a message filter: adding benign words, or removing those typical of spam."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from advml.domains.evasion.detectors import Score, scores
 from advml.domains.evasion.search import Outcome, first_to_pass
+
+SCORED_AT_ONCE = 1024
+"""How many shortened messages go into one call of the score. This bounds the memory."""
 
 
 def good_words(score: Score, candidates: Iterable[str], carrier: str = "") -> list[str]:
@@ -66,24 +70,30 @@ def omission(model: Any, messages: Iterable[str], score: Score, most: int = 10) 
         An outcome whose cost is the number of distinct words removed.
     """
     x = _texts(messages, "messages")
-    ranked = [_ranked_words(score, message) for message in x]
+    ranked = _ranked_words(score, x)
 
     def shortened(rows: np.ndarray, k: int) -> list[str]:
-        return [_without(x[i], ranked[i][:-1][:k]) for i in rows]
+        return [_without(x[i].split(), ranked[i][:-1][:k]) for i in rows]
 
     return first_to_pass(model, x, shortened, most, "words removed")
 
 
-def _ranked_words(score: Score, message: str) -> list[str]:
-    words = list(dict.fromkeys(message.split()))
-    if not words:
-        return []
-    rest = scores(score, np.array([_without(message, [word]) for word in words], dtype=object))
-    return [words[i] for i in np.argsort(rest, kind="stable")]
+def _ranked_words(score: Score, messages: np.ndarray) -> list[list[str]]:
+    """Each message's distinct words, from the one without which it scores lowest."""
+    split = [message.split() for message in messages]
+    distinct = [list(dict.fromkeys(words)) for words in split]
+    shorter = (
+        _without(words, [word]) for words, own in zip(split, distinct, strict=True) for word in own
+    )
+    values: list[float] = []
+    while batch := list(islice(shorter, SCORED_AT_ONCE)):
+        values += scores(score, np.array(batch, dtype=object)).tolist()
+    left = iter(values)
+    return [sorted(own, key={word: next(left) for word in own}.__getitem__) for own in distinct]
 
 
-def _without(message: str, words: list[str]) -> str:
-    return " ".join(word for word in message.split() if word not in words)
+def _without(words: list[str], dropped: list[str]) -> str:
+    return " ".join([word for word in words if word not in dropped])
 
 
 def _texts(values: Iterable[str], name: str) -> np.ndarray:
