@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from opacus import GradSampleModule
 from opacus.accountants import PRVAccountant
 from opacus.validators import ModuleValidator
 from torch import nn
@@ -123,6 +124,32 @@ def test_frozen_batch_norm_keeps_one_row_within_the_clip(affine):
 def test_a_model_whose_rows_cannot_be_clipped_is_refused(function, message):
     with seeded(0), pytest.raises(ValueError, match=message):
         privacy.dp_sgd(Custom(function), (X, Y), epsilon=50)
+
+
+def test_a_model_that_opacus_has_wrapped_is_refused():
+    with pytest.raises(ValueError, match="hooks already"):
+        privacy.dp_sgd(GradSampleModule(copy.deepcopy(MODEL)), (X, Y), epsilon=3)
+
+
+def test_a_budget_that_no_noise_can_meet_is_refused():
+    with pytest.raises(ValueError, match="Raise epsilon"):
+        privacy.dp_sgd(MODEL, (X, Y), epsilon=1e-4, epochs=1)
+
+
+@pytest.mark.parametrize("fault", ["called twice", "never called", "buffer", "rows regrouped"])
+def test_a_model_on_which_opacus_fails_gets_an_explanation(fault):
+    layer = nn.Linear(4, 4)
+    middle = {
+        "called twice": [layer, layer],
+        "rows regrouped": [nn.Flatten(0, 2), layer, nn.Unflatten(0, (-1, 4))],
+    }.get(fault, [])
+    model = nn.Sequential(*middle, nn.Flatten(), nn.Linear(16, 2))
+    if fault == "never called":
+        model[0].spare = layer
+    if fault == "buffer":
+        model[1].register_buffer("scale", torch.ones(1))
+    with pytest.raises(ValueError, match="must be called exactly once"):
+        privacy.dp_sgd(model, (X, Y), epsilon=3, epochs=1, seed=0)
 
 
 def test_dropout_and_a_second_use_of_a_frozen_weight_are_accepted():

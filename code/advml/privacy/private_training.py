@@ -4,6 +4,7 @@ import copy
 import secrets
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Self
 
@@ -84,29 +85,49 @@ def dp_sgd(
         _check_rows_are_independent(private, x[:16])
         _check_layers_own_their_weights(private, x[:16])
         rows = DataLoader(TensorDataset(torch.arange(len(x))), batch_size)
-        _, optimiser, criterion, loader = engine.make_private(
-            module=private,
-            optimizer=torch.optim.AdamW(private.parameters(), lr, weight_decay=0),
-            criterion=nn.CrossEntropyLoss(reduction="sum"),
-            data_loader=rows,
-            noise_multiplier=_noise(epsilon, delta, 1 / len(rows), epochs * len(rows)),
-            max_grad_norm=clip,
-            loss_reduction="sum",
-            grad_sample_mode="ghost",  # finds each example's norm without storing its gradient
-        )
+        noise = _noise(epsilon, delta, 1 / len(rows), epochs * len(rows))
 
         def loss(batch: list[int], _: float) -> Any:
             if not batch:  # the accountant counts this step too, so it must still add noise
                 return criterion(classifier(x[:1]), torch.full_like(y[:1], IGNORED))
             return criterion(classifier(x[batch]), y[batch])
 
-        batches = loader.batch_sampler
-        minimise(loss, private, batches, lr=lr, epochs=epochs, optimiser=lambda _: optimiser)
+        with _explaining_failures():
+            _, optimiser, criterion, loader = engine.make_private(
+                module=private,
+                optimizer=torch.optim.AdamW(private.parameters(), lr, weight_decay=0),
+                criterion=nn.CrossEntropyLoss(reduction="sum"),
+                data_loader=rows,
+                noise_multiplier=noise,
+                max_grad_norm=clip,
+                loss_reduction="sum",
+                grad_sample_mode="ghost",  # finds each example's norm, and stores no gradient
+            )
+            batches = loader.batch_sampler
+            minimise(loss, private, batches, lr=lr, epochs=epochs, optimiser=lambda _: optimiser)
         # Opacus leaves hooks on its copy, and norms of gradients to which no noise was added.
         result = copy.deepcopy(model)
         for new, learnt in zip(result.parameters(), private.parameters(), strict=True):
             new.detach().copy_(learnt.detach())
     return result.eval()
+
+
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    """Opacus's hooks fail in many ways on a model that runs without them, and few say why."""
+    try:
+        yield
+    except (AttributeError, IndexError, RuntimeError) as error:
+        if "memory" in str(error):
+            raise
+        raise ValueError(
+            "Opacus could not find each example's gradient for this model. Each layer that is "
+            "trained must be called exactly once in a pass, on a positional argument with one row "
+            "for each example, and must have no buffers and share no weights. A linear layer's "
+            "input may have at most 3 dimensions. Change any other layer, or freeze it with "
+            "requires_grad_(False). Avoid inplace=True. "
+            f"The error was: {error}"
+        ) from error
 
 
 class _Cloning(nn.Module):
@@ -139,6 +160,8 @@ def _private_copy(model: nn.Module) -> tuple[nn.Module, Any]:
         from opacus.validators import ModuleValidator
     except ImportError as error:
         raise ImportError('DP-SGD needs Opacus: pip install "opacus>=1.6".') from error
+    if any(hasattr(module, "autograd_grad_sample_hooks") for module in model.modules()):
+        raise ValueError("The model has Opacus's hooks already. Pass one that it has not wrapped.")
     model = copy.deepcopy(model).train()
     if faults := ModuleValidator.validate(model):
         raise ValueError(
@@ -212,4 +235,10 @@ def _noise(epsilon: float, delta: float, rate: float, steps: int) -> float:
 
     orders = [1 + 0.1 * 1.15**power for power in range(20)] + [int(3 * 1.2**k) for k in range(30)]
     budget = {"target_epsilon": epsilon, "target_delta": delta, "epsilon_tolerance": epsilon / 100}
-    return get_noise_multiplier(**budget, sample_rate=rate, steps=steps, alphas=orders)
+    try:
+        return get_noise_multiplier(**budget, sample_rate=rate, steps=steps, alphas=orders)
+    except ValueError as error:
+        raise ValueError(
+            f"epsilon={epsilon:g} is too small: the accountant finds no amount of noise that gives "
+            f"it with delta={delta:g}. Raise epsilon. Usual values are from 1 to 10."
+        ) from error
