@@ -54,6 +54,20 @@ def test_a_patch_is_a_chequered_square_and_changes_nothing_else():
     assert (x == 0.5).all()
 
 
+@pytest.mark.parametrize("make", [Trigger.patch, Trigger.blended])
+def test_a_trigger_fits_the_range_of_its_images_or_says_that_it_does_not(make):
+    unit = make(X.shape[1:])
+    for low, high in (0, 255), (-1, 1):
+        stamped = make(X.shape[1:], bounds=(low, high))(low + (high - low) * X)
+        assert torch.allclose(stamped, low + (high - low) * unit(X), atol=1e-4)
+    with pytest.raises(ValueError, match=r"bounds=\(0, 255\)"):
+        plant((255 * X, Y), unit, target=0)
+    with pytest.raises(ValueError, match="width of bounds"):
+        make(X.shape[1:], bounds=(1, 0))
+    unit((X - 0.13) / 0.31)  # standardised images are accepted
+    Trigger(unit.mask, unit.pattern)(255 * X)  # and so is any pattern that the user chose
+
+
 @settings(max_examples=15, deadline=None)
 @given(st.floats(0, 1), st.integers(0, 99))
 def test_a_blended_trigger_keeps_its_budget_and_the_range(opacity, seed):
@@ -177,6 +191,17 @@ def test_clustering_finds_poison_that_is_not_in_the_first_principal_component(po
     assert found == 1
     assert false < 0.01
     assert mask[check.ranked[:poison]].all()
+
+
+@pytest.mark.parametrize("rows", [200, 400])
+@pytest.mark.parametrize(("scale", "dtype"), [(1, torch.half), (1e30, torch.float32)])
+def test_clustering_finds_poison_among_many_features_of_any_scale(rows, scale, dtype):
+    with seeded(0):
+        x = torch.randn(rows, 300) / torch.arange(1, 301) ** 0.5 + 100
+    x[:35, -1] += 4
+    data = (scale * x).to(dtype), torch.zeros(rows)
+    check = activation_clustering(nn.Identity(), data, layer="input")
+    assert check.flagged.equal(torch.arange(rows) < 35)
 
 
 def test_clustering_reads_the_last_linear_layer_or_the_given_one():

@@ -1,5 +1,6 @@
 """Checking a training set for a backdoor, by clustering a model's features within each class."""
 
+import math
 from typing import Literal
 
 import torch
@@ -101,17 +102,30 @@ def _features(model: Network, x: Tensor, layer: Layer) -> Tensor:
 
 def _whitened(features: Tensor, label: int) -> Tensor:
     """The leading principal components, each scaled to a variance near 1."""
-    if not (features.isfinite().all() and (features != features[0]).any()):
+    features = features - features[:1].to(torch.promote_types(features.dtype, torch.float32))
+    spread = features.abs().max()
+    if not 0 < spread < math.inf:
         raise ValueError(
             f"The features of class {label} are NaN or all equal, so nothing can be checked. Pass "
             "the model that was trained on this data, with the inputs scaled as in training."
         )
-    features = features.double() - features.double().mean(0)
+    features = features.div_(spread).float()  # so that float32 is precise enough
+    features -= features.mean(0)
     if features.shape[1] > 8 * COMPONENTS:  # an exact decomposition would be slow
-        features = features @ torch.svd_lowrank(features, 2 * COMPONENTS, niter=3)[2]
+        features = features @ _leading_subspace(features)
+    features = features.double()
     variances, axes = torch.linalg.eigh(features.T @ features / len(features))
     kept = min(COMPONENTS, len(features) // 12)  # few rows separate by chance in many dimensions
     return (features @ axes[:, -kept:] / (variances[-kept:] + 1e-3 * variances[-1]).sqrt()).float()
+
+
+def _leading_subspace(a: Tensor) -> Tensor:
+    """A basis that nearly spans the leading principal axes (Halko et al., 2011)."""
+    wide = len(a) < a.shape[1]
+    basis = torch.randn(min(a.shape), 2 * COMPONENTS, dtype=torch.float64).float()
+    for iteration in range(4):
+        basis = torch.linalg.qr(a.T @ (basis if wide and not iteration else a @ basis)).Q
+    return basis
 
 
 def _split(z: Tensor) -> tuple[Tensor, Tensor]:
