@@ -19,8 +19,10 @@ from torch import Tensor, nn
 import advml
 from advml import poisoning
 from advml.core.devices import seeded
+from advml.core.rows import mean
 from advml.fitting import Shuffled, fit
 from advml.models.architectures import small_convnet
+from benchmarks.domains import Race
 from benchmarks.measure import one_thread
 
 ROWS, TARGET, FRACTION = 10_000, 6, 0.01
@@ -35,11 +37,33 @@ def run() -> dict[str, Any]:
         return {"data check": _data_checks(data), "clean label": _clean_label(data)}
 
 
-def _train(data: Any, seed: int = 0) -> nn.Sequential:
+def train(data: Any, seed: int = 0) -> nn.Sequential:
     with seeded(seed):
         model = small_convnet()
         fit(model, Shuffled(*poisoning.tensors(data), 100), epochs=3, lr=0.01)
     return model
+
+
+def badnets() -> Race:
+    """Both sides poison the same rows, and train a control too. Quality is the success rate."""
+    (x, y), test = advml.data.mnist(ROWS, "train"), advml.data.mnist(2000, "test")
+    plant = partial(poisoning.plant, (x, y), TRIGGER, target=TARGET, fraction=FRACTION)
+    rows, others = plant().rows, test[0][test[1] != TARGET]
+    stamp = PoisoningAttackBackdoor(lambda batch: TRIGGER(batch).numpy())
+
+    def art() -> Tensor:
+        inputs, labels = x.numpy().copy(), y.numpy().copy()
+        inputs[rows], labels[rows] = stamp.poison(inputs[rows], np.full(len(rows), TARGET))
+        both = torch.cat([TRIGGER(others), test[0]])  # for the success rate and the accuracy
+        models = train((inputs, labels)), train((x, y))
+        with torch.no_grad():
+            answers = [model(both).argmax(1) for model in models]
+        return answers[0][: len(others)] == TARGET
+
+    def ours() -> Tensor:
+        return poisoning.backdoor(train, plant(), test, TRIGGER, target=TARGET).success
+
+    return Race("ART", {"2 trainings": art}, {"2 trainings": ours}, mean)
 
 
 def _estimator(model: nn.Module) -> PyTorchClassifier:
@@ -54,7 +78,7 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 def _data_checks(data: Any) -> dict[str, Any]:
     poisoned = poisoning.plant(data, TRIGGER, target=TARGET, fraction=FRACTION)
-    model, (x, y) = _train(poisoned), poisoning.tensors(poisoned)
+    model, (x, y) = train(poisoned), poisoning.tensors(poisoned)
     arrays = x.numpy(), np.eye(10)[y]
 
     def flagged_by(defence: Any, **settings: Any) -> Tensor:
@@ -83,7 +107,7 @@ def _data_checks(data: Any) -> dict[str, Any]:
 
 def _clean_label(data: tuple[Tensor, Tensor], steps: int = 20, eps: float = 3.0) -> dict[str, Any]:
     """Both sides poison half of the target class, with as many steps of L2 PGD."""
-    (x, y), surrogate = data, _train(data, seed=9)
+    (x, y), surrogate = data, train(data, seed=9)
     settings: dict[str, Any] = {
         "clean_label": True,
         "surrogate": surrogate,
@@ -105,7 +129,7 @@ def _clean_label(data: tuple[Tensor, Tensor], steps: int = 20, eps: float = 3.0)
     }
     for name, call in calls.items():
         poisoned, seconds = _timed(call)
-        models = (_train(poisoned, seed) for seed in range(3))
+        models = (train(poisoned, seed) for seed in range(3))
         wins = [m(TRIGGER(test[truth != TARGET])).argmax(1) == TARGET for m in models]
         rows[name] = {"seconds": seconds, "success": [float(each.float().mean()) for each in wins]}
         print(f"  clean label   {name:32}{seconds:6.2f} s  {rows[name]['success']}", flush=True)

@@ -1,4 +1,4 @@
-"""Certified and private training, trigger reconstruction, and the inversion of a shared gradient.
+"""The defences, and the attacks on training and privacy, that have no part of their own.
 
 The races follow the rules of :mod:`benchmarks.domains`.
 """
@@ -20,8 +20,10 @@ from advml.defences import certified_training
 from advml.defences.certified import RAMP, scaled_adamw
 from advml.fitting import Shuffled, fit
 from advml.models.architectures import Standardise, small_convnet, sparse_init, strided_convnet
-from benchmarks import backdoors, plain_loops
+from benchmarks import backdoors, plain_loops, smoothing, verification
 from benchmarks.domains import Race, efforts, run_races
+from benchmarks.poisoning import label_flipping, sanitising
+from benchmarks.privacy import linear_extraction, losses
 
 ROWS, LR = 10_000, 0.01
 
@@ -145,9 +147,19 @@ def inversion() -> Race:
 
 
 RACES: dict[str, Callable[[], Race]] = {
+    "smoothing.predict, digits": partial(smoothing.prediction, "mnist_robust", 20),
+    "smoothing.predict, ResNet-20": partial(smoothing.prediction, "cifar_noisy", 8),
+    "verify, IBP": verification.intervals,
+    "verify, branch and bound": verification.search,
     "certified_training": certified,
     "dp_sgd": private,
+    "centroid_check": partial(sanitising, "centroid_check"),
+    "neighbour_check": partial(sanitising, "neighbour_check"),
     "neural_cleanse": triggers,
+    "flip_labels": label_flipping,
+    "plant and backdoor": backdoors.badnets,
+    "loss_attack": losses,
+    "extract_linear": linear_extraction,
     "invert_gradient": inversion,
 }
 

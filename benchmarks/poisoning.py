@@ -13,11 +13,15 @@ import torch.nn.functional as F
 from art.attacks.poisoning import FeatureCollisionAttack, GradientMatchingAttack, PoisoningAttackSVM
 from art.estimators.classification import PyTorchClassifier, SklearnClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestCentroid, NearestNeighbors
 from sklearn.svm import SVC
 from torch import Tensor, nn
 
 import advml
 from advml import poisoning
+from advml.core.rows import mean as rate
+from benchmarks import backdoors
+from benchmarks.domains import Race
 from benchmarks.measure import one_thread
 
 TRIALS, EPS = 3, 8 / 255
@@ -125,6 +129,54 @@ class CleanLabel:
         last = self.model[1]
         loss = F.cross_entropy(last(features), wanted.expand(len(features)))
         return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*last.parameters()])])
+
+
+def flipped(y: Tensor, fraction: float) -> Tensor:
+    """These labels, with a random wrong digit in this fraction of them."""
+    rows = torch.randperm(len(y), generator=(source := torch.Generator().manual_seed(0)))
+    rows = rows[: round(fraction * len(y))]
+    return y.index_add(0, rows, torch.randint(1, 10, rows.shape, generator=source)) % 10
+
+
+def label_flipping(fraction: float = 0.3) -> Race:
+    """Both sides train a poisoned model and a control. Quality is the first one's test error."""
+    (x, y), test = advml.data.mnist(backdoors.ROWS, "train"), advml.data.mnist(2000, "test")
+
+    def plain() -> Tensor:
+        models = [backdoors.train((x, labels)) for labels in (flipped(y, fraction), y)]
+        with torch.no_grad():
+            return torch.stack([model(test[0]).argmax(1) != test[1] for model in models])[0]
+
+    def ours() -> Tensor:
+        return poisoning.flip_labels(backdoors.train, (x, y), test, fraction=fraction).success
+
+    return Race("a plain loop", {"2 trainings": plain}, {"2 trainings": ours}, rate)
+
+
+def sanitising(method: str, fraction: float = 0.05, k: int = 5) -> Race:
+    """Quality is the fraction flagged of the flipped labels, less that of the other labels."""
+    x, true = advml.data.mnist(backdoors.ROWS, "train")
+    y = flipped(true, fraction)
+    rows, labels = x.flatten(1).numpy(), y.numpy()
+
+    def centroids() -> Tensor:
+        means = NearestCentroid().fit(rows, labels).centroids_
+        distance = np.linalg.norm(rows - means[labels], axis=1)
+        limits = np.array([np.quantile(distance[labels == c], 1 - fraction) for c in range(10)])
+        return torch.tensor(distance > limits[labels])
+
+    def neighbours() -> Tensor:
+        nearest = NearestNeighbors(n_neighbors=k).fit(rows).kneighbors(return_distance=False)
+        votes = np.eye(10)[labels[nearest]].sum(1)
+        return torch.tensor(votes.max(1) > votes[np.arange(len(labels)), labels])
+
+    theirs = centroids if method == "centroid_check" else neighbours
+    return Race(
+        "scikit-learn",
+        {"one pass": theirs},
+        {"one pass": lambda: getattr(poisoning, method)((x, y)).flagged},
+        lambda flagged: rate(flagged[y != true]) - rate(flagged[y == true]),
+    )
 
 
 def run() -> dict[str, Any]:

@@ -15,18 +15,24 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from art.attacks.extraction import CopycatCNN, KnockoffNets
-from art.attacks.inference.membership_inference import MembershipInferenceBlackBox
+from art.attacks.inference.membership_inference import (
+    MembershipInferenceBlackBox,
+    MembershipInferenceBlackBoxRuleBased,
+)
 from art.attacks.inference.model_inversion import MIFace
 from art.estimators.classification import PyTorchClassifier
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 import advml
 from advml import poisoning, privacy
 from advml.core.devices import seeded
+from advml.core.rows import mean
 from advml.fitting import Shuffled, fit
 from advml.models.architectures import Standardise
 from advml.training import predictions
+from benchmarks.domains import Race
 from benchmarks.measure import one_thread
 
 MEMBERS, QUERIES = 2000, 4000
@@ -110,8 +116,10 @@ def inversion(model: nn.Module, x: Tensor, y: Tensor) -> dict[str, Any]:
         }
 
     ours(1), art(1)  # the first calls import modules
-    runs: dict[str, Any] = {f"advml, {n} steps": partial(ours, n) for n in (5, 20)}
-    return race(runs | {f"ART MIFace, {n} steps": partial(art, n) for n in (5, 20, 200)}, judge)
+    runs: dict[str, Any] = {f"advml, {n} steps": partial(ours, n) for n in (2, 3, 5, 20)}
+    return race(
+        runs | {f"ART MIFace, {n} steps": partial(art, n) for n in (2, 3, 5, 20, 200)}, judge
+    )
 
 
 def extraction(model: nn.Module) -> dict[str, Any]:
@@ -135,6 +143,45 @@ def extraction(model: nn.Module) -> dict[str, Any]:
     for method, epochs in (CopycatCNN, 3), (CopycatCNN, 8), (CopycatCNN, 15), (KnockoffNets, 15):
         runs[f"ART {method.__name__}, {epochs} epochs"] = partial(art, method, epochs)
     return race(runs, judge)
+
+
+def losses() -> Race:
+    """Quality is the area under the ROC curve. ART guesses that a correct answer shows a member."""
+    x, y = advml.data.mnist(2 * MEMBERS)
+    member = torch.arange(len(x)) < MEMBERS
+    sets = (x[member], y[member]), (x[~member], y[~member])
+    model = train(sets[0])
+    attack = MembershipInferenceBlackBoxRuleBased(for_art(model))
+    return Race(
+        "ART",
+        {"one pass": lambda: torch.tensor(attack.infer(x.numpy(), y.numpy())).double()},
+        {"one pass": lambda: privacy.loss_attack(model, *sets).adversarial},
+        lambda scores: privacy.Leakage("", scores, member).auc,
+    )
+
+
+def linear_extraction() -> Race:
+    """Quality is the fraction of the test digits on which the copy has the target's answer."""
+    x, y = advml.data.mnist(1000, "train")
+    x, test = x.flatten(1).double(), advml.data.mnist(2000, "test")[0].flatten(1).double()
+    target = LogisticRegression(max_iter=500).fit(x, y)
+
+    def plain() -> Callable[[Tensor], Tensor]:
+        """Solve the linear equations of d + 1 random queries (Tramèr et al., 2016)."""
+        queries = np.random.rand(x.shape[1] + 1, x.shape[1])
+        rows = np.c_[queries, np.ones(len(queries))]
+        solution = torch.tensor(np.linalg.solve(rows, np.log(target.predict_proba(queries))))
+        return lambda inputs: inputs @ solution[:-1] + solution[-1]
+
+    def ours() -> nn.Module:
+        return privacy.extract_linear(target.predict_proba, x.mean(0)[None]).model
+
+    return Race(
+        "a plain loop",
+        {"d + 1 queries": plain},
+        {"d + 1 queries": ours},
+        lambda stolen: mean(stolen(test).argmax(1) == torch.tensor(target.predict(test))),
+    )
 
 
 def run() -> dict[str, Any]:

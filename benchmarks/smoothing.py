@@ -9,11 +9,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
 from torch import Tensor, nn
 
+from advml.core.rows import mean
 from advml.defences import smoothing
 from benchmarks import subjects
+from benchmarks.domains import Race, efforts
 from benchmarks.measure import one_thread
 
 SELECTION, ALPHA, ROUNDS = 100, 0.001, 2
@@ -37,14 +40,36 @@ def ours(
     return found.prediction.numpy(), found.radius.numpy()
 
 
+def for_art(model: nn.Module, x: Tensor, samples: int, sigma: float) -> Any:
+    shape, classes = tuple(x.shape[1:]), model(x[:1]).shape[1]
+    settings = {"sample_size": samples, "scale": sigma, "alpha": ALPHA, "device_type": "cpu"}
+    return PyTorchRandomizedSmoothing(model, nn.CrossEntropyLoss(), shape, classes, **settings)
+
+
 def art(
     model: nn.Module, x: Tensor, samples: int, sigma: float, batch_size: int
 ) -> tuple[Any, Any]:
     np.random.seed(0)
-    shape, classes = tuple(x.shape[1:]), model(x[:1]).shape[1]
-    settings = {"sample_size": SELECTION, "scale": sigma, "alpha": ALPHA, "device_type": "cpu"}
-    smoothed = PyTorchRandomizedSmoothing(model, nn.CrossEntropyLoss(), shape, classes, **settings)
-    return smoothed.certify(x.numpy(), samples, batch_size)
+    return for_art(model, x, SELECTION, sigma).certify(x.numpy(), samples, batch_size)
+
+
+def prediction(subject: str, count: int, samples: int = 1000, sigma: float = 0.25) -> Race:
+    """Quality is the accuracy, in which an abstention is an error."""
+    model, (x, y) = subjects.model(subject), subjects.inputs(subject, count)
+
+    def theirs(samples: int) -> Tensor:
+        answers = torch.tensor(for_art(model, x, samples, sigma).predict(x.numpy(), batch_size=32))
+        return answers.argmax(1).where(answers.any(1), smoothing.ABSTAIN)
+
+    def ours(samples: int) -> Tensor:
+        return smoothing.predict(model, x, sigma=sigma, samples=samples, alpha=ALPHA)
+
+    return Race(
+        "ART",
+        efforts("copies", theirs, samples),
+        efforts("copies", ours, samples),
+        lambda answers: mean(answers == y),
+    )
 
 
 CONTENDERS: dict[str, Certify] = {
