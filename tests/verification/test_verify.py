@@ -73,6 +73,7 @@ def test_no_point_is_outside_a_bound_on_a_random_architecture(seed):
             points = torch.cat([worst[[row]], (x[row] + eps * steps).clamp(0, 1)])
             values = graph.intervals(type(region.box)(points, points))
             assert torch.allclose(values[-1].lower, model(points), atol=1e-5)
+            assert torch.allclose(graph.logits(points), model(points), atol=1e-5)
             assert found[row] <= margins(model, points, int(y[row])).min()
             for bounds in loose, tight:
                 for (value, _), (lower, upper) in zip(values, bounds.intervals, strict=True):

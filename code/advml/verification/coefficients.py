@@ -88,10 +88,7 @@ class Coefficients:
     def times(self, matrix: Tensor) -> Tensor:
         """``values @ matrix``. A window counts as one row, with its channels last."""
         a = self.values if self.window is None else self.values.permute(0, 2, 3, 1).flatten(1)
-        large = a.numel() * matrix.shape[1] >= kernels.LEAST_PRODUCT
-        if large and not a.requires_grad and kernels.has_onednn(a.dtype):
-            return kernels.Product(matrix, None).gradient(a, a.shape)
-        return a @ matrix
+        return linear(a, matrix.T)
 
     def weigh(self, t: Tensor) -> Tensor:
         """An upper bound on ``|values| · t``, for a ``t`` that is not negative."""
@@ -159,6 +156,14 @@ class Selection(Coefficients):
         if self.window is None and self.values.ndim > 2:
             return super().times(matrix)
         return matrix.index_select(0, self.columns).mul_(self.sign)
+
+
+def linear(z: Tensor, weight: Tensor) -> Tensor:
+    """``F.linear`` with no bias, by a quicker sum of the same products where there is one."""
+    plain = z.is_cpu and z.dtype == torch.float32 and not (z.requires_grad or weight.requires_grad)
+    if plain and kernels.has_onednn(z.dtype):
+        return kernels.Product(weight, None)(z)
+    return F.linear(z, weight)
 
 
 def stored(values: Tensor) -> Tensor:

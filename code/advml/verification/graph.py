@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from advml.verification.coefficients import Shape
+from advml.verification.coefficients import Shape, stored
 from advml.verification.layers import (
     Convolution,
     Gather,
@@ -75,6 +75,17 @@ class Graph:
         for layer, sources, _ in self.nodes[1:]:
             bounds.append(layer.interval(*(bounds[source] for source in sources)))
         return bounds
+
+    def logits(self, x: Tensor) -> Tensor:
+        """The last node's values at these inputs."""
+        values = [stored(x)]
+        for layer, sources, _ in self.nodes[1:]:
+            z = [values[source] for source in sources]
+            if isinstance(layer, Linear | Convolution | Scale):  # intervals would multiply twice
+                values.append(layer.multiply(z[0]) + (0 if layer.bias is None else layer.bias))
+            else:
+                values.append(layer.interval(*map(Interval, z, z)).lower)
+        return values[-1]
 
     def same_as(self, other: "Graph") -> bool:
         """Whether both have the same layers, with the same weights."""

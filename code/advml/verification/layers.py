@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from advml.core.accelerate.kernels import Stem
-from advml.verification.coefficients import Coefficients, Pair, Shape, stored
+from advml.verification.coefficients import Coefficients, Pair, Shape, linear, stored
 from advml.verification.rounding import UNDERFLOW, relative_error
 
 SMALL_WINDOW = 2048
@@ -93,7 +93,7 @@ class Linear(Affine):
         self.fan_out, self.fan_in = self.weight.shape
 
     def multiply(self, z: Tensor, absolute: bool = False) -> Tensor:
-        return F.linear(z, self.weight.abs() if absolute else self.weight)
+        return linear(z, self.weight.abs() if absolute else self.weight)
 
     def transpose(self, a: Coefficients) -> Coefficients:
         return Coefficients(a.dense().times(self.weight), a.owner)

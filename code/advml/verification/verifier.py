@@ -18,7 +18,7 @@ from advml.core.model import Network, WrappedModel, wrapped
 from advml.core.state import hold, override, without_tf32
 from advml.verification.branch_and_bound import Search
 from advml.verification.graph import Graph, NotVerifiableError
-from advml.verification.layers import Interval, MaxPool, ReLU
+from advml.verification.layers import MaxPool, ReLU
 from advml.verification.propagation import Bounds
 from advml.verification.region import Region
 from advml.verification.result import Verification
@@ -240,7 +240,7 @@ class Verifier:
         """The graph was recorded on a few inputs. It must give the model's logits on the others."""
         for part in rows.split(batch_size(self.x)) if len(rows) else ():
             x = self.x[part.to(self.x.device)].cpu().float()
-            ours, theirs = self.graph.intervals(Interval(x, x))[-1].lower, self.logits.cpu()[part]
+            ours, theirs = self.graph.logits(x), self.logits.cpu()[part]
             # Softmax hides a shift of the logits, and rounds small probabilities to zero.
             p, q = (each.float().log_softmax(1).clamp(min=-8) - 1 for each in (ours, theirs))
             if self.model.differ(p, q, tolerance=5e-3 + 1e-5 * float(ours.abs().max())):
