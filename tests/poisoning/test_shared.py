@@ -11,7 +11,16 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from advml import plot
-from advml.poisoning import DataCheck, Poisoned, Trigger, backdoor, retrain, tensors
+from advml.poisoning import (
+    DataCheck,
+    Poisoned,
+    Trigger,
+    backdoor,
+    centroid_check,
+    neighbour_check,
+    retrain,
+    tensors,
+)
 
 X, Y = torch.linspace(0, 1, 12).view(6, 2), torch.tensor([0, 0, 0, 1, 1, 1])
 Item = namedtuple("Item", "image label")
@@ -82,6 +91,16 @@ def test_the_mask_marks_what_differs_and_the_original_is_kept(changed, added):
 def test_bad_data_is_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_tensors_are_copies_unless_asked_and_the_checks_leave_their_data_alone():
+    x, y = torch.rand(20, 3), torch.arange(20) % 2
+    data, before = TensorDataset(x, y), x.clone()
+    assert tensors(data, copy=False)[0].data_ptr() == x.data_ptr()
+    for form in data, (x, y), Poisoned(data, [0], x[1:2], 0):
+        tensors(form)[0].zero_()
+        centroid_check(form), neighbour_check(form)
+    assert x.equal(before)
 
 
 def test_success_is_judged_on_a_new_model_beside_a_control():

@@ -43,7 +43,7 @@ def activation_clustering(
     """
     checks.positive(threshold, "threshold")
     data = as_dataset(data)
-    x, y = tensors(data)
+    x, y = tensors(data, copy=False)
     classes, counts = y.unique(return_counts=True)
     if not (large := counts >= SMALLEST_CLASS).any():
         raise ValueError(

@@ -45,7 +45,7 @@ def plant(
     if (surrogate is None) != (eps is None) or (eps is not None and not clean_label):
         raise ValueError("Give surrogate= and eps= together, and only with clean_label=True.")
     data = as_dataset(data)
-    x, y = tensors(data)
+    x, y = tensors(data, copy=False)
     if not (own := y == checks.count(target, "target", least=0)).any():
         raise ValueError(f"No row has the class {target}. The labels run up to {int(y.max())}.")
     count, candidates = number_of_rows(fraction, len(y)), (own == clean_label).nonzero()[:, 0]

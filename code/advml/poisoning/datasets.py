@@ -39,14 +39,15 @@ def as_dataset(data: Data) -> Any:
     return data
 
 
-def tensors(data: Data) -> tuple[Tensor, Tensor]:
+def tensors(data: Data, *, copy: bool = True) -> tuple[Tensor, Tensor]:
     """Copy all the inputs and labels of a ``Dataset`` or a pair ``(x, y)`` into two CPU tensors.
 
-    Random transforms are drawn once, with a fixed seed.
+    Random transforms are drawn once, with a fixed seed. With ``copy=False`` the inputs may share
+    memory with a ``TensorDataset``, so do not change them.
     """
-    data = as_dataset(data)
+    given, data = data, as_dataset(data)
     if isinstance(data, Poisoned):
-        x, y = tensors(data.clean)
+        x, y = tensors(data.clean, copy=False)
         x, y = torch.cat([x, data.x[: data.added]]), torch.cat([y, data.y[: data.added]])
         x[data.rows], y[data.rows] = data.x, data.y
         return x, y
@@ -58,7 +59,9 @@ def tensors(data: Data) -> tuple[Tensor, Tensor]:
         if labels[0] is None:
             raise ValueError("The data set has no labels. Make each item a pair (input, label).")
         x, y = torch.cat(inputs), torch.cat(labels)
-    x = checks.inputs(x, None).cpu()
+    if (copy and data is given) or not (x.is_floating_point() and x.is_contiguous()):
+        x = checks.inputs(x, None)
+    x = x.detach().cpu()
     if x.numel() and not all(end.isfinite() for end in x.aminmax()):
         raise ValueError("The inputs contain NaN or infinity. Remove or repair those rows first.")
     return x, _classes(y)

@@ -3,9 +3,11 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from advml.core import checks
+from advml.core.accelerate import kernels
 from advml.core.model import Network
 from advml.core.rows import flat
 from advml.poisoning.data_check import DataCheck
@@ -32,7 +34,8 @@ def centroid_check(
     scores, flagged = torch.zeros(len(y)), torch.zeros(len(y), dtype=torch.bool)
     for label in y.unique():
         rows = (y == label).nonzero()[:, 0]
-        distance = (x[rows] - x[rows].mean(0)).norm(dim=1)
+        members = x.index_select(0, rows)
+        distance = members.sub_(members.mean(0)).norm(dim=1)
         scores[rows] = distance / (distance.median() or distance.max() or 1)
         flagged[rows[distance.topk(math.ceil(round(fraction * len(rows), 6))).indices]] = True
     limits = (
@@ -58,9 +61,13 @@ def neighbour_check(data: Data, *, k: int = 5, features: Network | None = None) 
     labels = (y[:, None] == classes_in(y)).float()
     if checks.count(k, "k") >= len(y):
         raise ValueError(f"k={k} needs more than the {len(y)} rows of this data set. Lower k.")
-    x, scores = x - x.mean(0), torch.zeros(len(y))  # cdist is imprecise far from the origin
+    x, scores = x - x.mean(0), torch.zeros(len(y))  # the products are imprecise far from the origin
+    # A row's distances are in the same order as |b|² / 2 - a · b, which is a linear layer.
+    layer = -x, x.square().sum(1) / 2
+    quick = kernels.Product(*layer) if kernels.has_onednn(x.dtype) else None
     for rows in torch.arange(len(y)).split(512):
-        distance = torch.cdist(x[rows], x).scatter_(1, rows[:, None], math.inf)
+        distance = quick(x[rows]) if quick else F.linear(x[rows], *layer)
+        distance.scatter_(1, rows[:, None], math.inf)
         votes, own = labels[distance.topk(k, largest=False).indices].sum(1), labels[rows]
         scores[rows] = ((votes * (1 - own)).amax(1) - (votes * own).sum(1)) / k
     limits = (
@@ -71,5 +78,5 @@ def neighbour_check(data: Data, *, k: int = 5, features: Network | None = None) 
 
 
 def _vectors(data: Data, features: Network | None) -> tuple[Tensor, Tensor]:
-    x, y = tensors(data)
+    x, y = tensors(data, copy=False)
     return flat(x if features is None else outputs_of(features, x)).float(), y

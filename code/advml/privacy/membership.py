@@ -13,7 +13,7 @@ from advml.core.logits import as_classes
 from advml.core.model import Network
 from advml.core.progress import Progress
 from advml.poisoning.datasets import Data, Poisoned, as_dataset, tensors
-from advml.poisoning.retraining import Train, gives, logits_of, trained
+from advml.poisoning.retraining import Train, logits_of, trained
 from advml.privacy.leakage import Leakage
 from advml.stats import wilson
 
@@ -33,8 +33,9 @@ def loss_attack(model: Network, members: Data, non_members: Data) -> Leakage:
         non_members: Examples from the same distribution that it was not trained on.
     """
     x, y, member = _pool(members, non_members)
-    doubts = "It is a weak attack: run advml.privacy.lira too." + _data_doubts(model, x, y, member)
-    return Leakage("Loss attack", log_odds(model, x, y), member, doubts=doubts)
+    scores = _log_odds(logits := logits_of(model, x), y)
+    doubts = "It is a weak attack: run advml.privacy.lira too." + _data_doubts(logits, x, y, member)
+    return Leakage("Loss attack", scores, member, doubts=doubts)
 
 
 def lira(
@@ -64,7 +65,7 @@ def lira(
     """
     checks.count(shadows, "shadows", least=4)
     x, y, member = _pool(members, non_members)
-    observed = log_odds(model, x, y)
+    observed = _log_odds(logits := logits_of(model, x), y)
     times = min(max(round(shadows * int(member.sum()) / len(x)), 2), shadows - 2)
     with seeded(seed):
         inside = torch.rand(shadows, len(x)).argsort(0) < times
@@ -84,7 +85,7 @@ def lira(
             progress.advance()
     shadow_scores = torch.stack(scores)
     ratio = likelihood_ratio(observed, shadow_scores, inside)
-    doubts = _doubts(observed, shadow_scores, inside, member) + _data_doubts(model, x, y, member)
+    doubts = _doubts(observed, shadow_scores, inside, member) + _data_doubts(logits, x, y, member)
     baseline = Leakage("Loss attack", observed, member)
     return Leakage("LiRA", ratio, member, baseline, doubts.strip())
 
@@ -113,7 +114,10 @@ def log_odds(model: Network, x: Tensor, y: Tensor) -> Tensor:
     Where p is exactly 0 or 1, as it often is for a forest, the result lies just beyond the finite
     values. An extreme value would dominate the variances that LiRA fits.
     """
-    logits = logits_of(model, x)
+    return _log_odds(logits_of(model, x), y)
+
+
+def _log_odds(logits: Tensor, y: Tensor) -> Tensor:
     zero = (logits - math.log(torch.finfo(logits.dtype).tiny)).abs() < 1e-4  # how 0 was read
     logits = logits.double().masked_fill(zero, -torch.inf)
     index = as_classes(y, logits, "The data")[:, None]
@@ -135,7 +139,7 @@ def _normal(shadows: Tensor, chosen: Tensor) -> Any:
 
 
 def _pool(members: Data, non_members: Data) -> tuple[Tensor, Tensor, Tensor]:
-    (x, y), (other_x, other_y) = tensors(members), tensors(non_members)
+    (x, y), (other_x, other_y) = tensors(members, copy=False), tensors(non_members, copy=False)
     if x.shape[1:] != other_x.shape[1:]:
         raise ValueError(
             f"Members have shape {tuple(x.shape[1:])} but non-members {tuple(other_x.shape[1:])}. "
@@ -166,13 +170,13 @@ def _doubts(observed: Tensor, shadows: Tensor, inside: Tensor, member: Tensor) -
     )
 
 
-def _data_doubts(model: Network, x: Tensor, y: Tensor, member: Tensor) -> str:
+def _data_doubts(logits: Tensor, x: Tensor, y: Tensor, member: Tensor) -> str:
     """Signs that the two sets are not the model's training set and others like it."""
-    return _unlearnt(model, x[member], y[member]) + _unlike(y, member) + _repeats(x, member)
+    return _unlearnt(logits[member], y[member]) + _unlike(y, member) + _repeats(x, member)
 
 
-def _unlearnt(model: Network, x: Tensor, y: Tensor) -> str:
-    right = gives(model, x, y)
+def _unlearnt(logits: Tensor, y: Tensor) -> str:
+    right = logits.argmax(1) == y
     if len(y.unique()) < 2 or wilson(int(right.sum()), len(y))[0] > y.bincount().max() / len(y):
         return ""
     return (
@@ -196,7 +200,7 @@ def _unlike(y: Tensor, member: Tensor) -> str:
 
 
 def _repeats(x: Tensor, member: Tensor) -> str:
-    keys = torch.tensor([hash(row.float().numpy().tobytes()) for row in x])
+    keys = torch.tensor([hash(row.tobytes()) for row in x.float().numpy()])
     if not (count := int(torch.isin(keys[~member], keys[member]).sum())):
         return ""
     return f" {count:,} non-members are copies of members, which hides leakage. Remove them."
