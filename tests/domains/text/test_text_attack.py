@@ -251,10 +251,10 @@ def test_words_are_split_together_as_they_are_alone(lstm):
     assert lstm.pieces(words) == alone["input_ids"]
 
 
-def test_a_claim_made_in_low_precision_is_not_believed(bag):
-    class Liar(text.Classifier):
-        gains_from_bfloat16 = True
+def test_a_claim_made_in_low_precision_is_not_believed(bag, monkeypatch):
+    monkeypatch.setattr("advml.domains.linear_layers.LEAST_WIDTH", 1)
 
+    class Liar(text.Classifier):
         def logits(self, texts, fast=False):
             logits = super().logits(texts)
             return -1000 * logits if fast else logits
@@ -262,6 +262,22 @@ def test_a_claim_made_in_low_precision_is_not_believed(bag):
     result = text.hotflip(Liar(bag.model, bag.tokenizer), TEXTS, goal=goals.Margin(99), queries=24)
     assert not result.success.any()
     assert result.adversarial == TEXTS
+
+
+@pytest.mark.parametrize("sentence", ["it's  a [unk] f1lm...", "A Film", "naïve", "a\x00b\tc"])
+def test_the_lstm_splits_a_text_as_with_berts_normaliser(lstm, sentence):
+    assert lstm.tokenizer([sentence])["input_ids"] == [lstm.tokenizer.backend.encode(sentence).ids]
+
+
+def test_a_function_gets_texts_in_order_of_length_and_each_keeps_its_own_scores():
+    def by_length(texts):
+        calls.append([len(each) for each in texts])
+        return [[len(each), 4.5] for each in texts]
+
+    calls = []
+    result = text.random_edits(by_length, ["longest", "abc", "middle", "four"])
+    assert result.before.tolist() == [0, 1, 0, 1]
+    assert [3, 4, 6, 7] in calls
 
 
 def test_a_seed_repeats(bag):

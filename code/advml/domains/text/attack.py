@@ -20,6 +20,7 @@ from advml.core.problem import Problem
 from advml.core.queries import QueryCounter
 from advml.core.rows import Items
 from advml.core.threats import Discrete
+from advml.domains.linear_layers import is_wide_on_cpu
 from advml.domains.multilabel import WrongLabels
 from advml.domains.text.candidate import WORD, Candidate, Rules
 from advml.domains.text.classifier import Classifier, Text, as_texts
@@ -74,7 +75,8 @@ def hotflip(
         target: The class to aim for, one for all or one per text. By default any wrong one.
         goal: The loss and the test of success, from :mod:`advml.core.goals` or of your own.
         seed: For the ranking when it is random. The guided search has no randomness.
-        fast: ``False`` never searches in bfloat16. Success is always judged in full precision.
+        fast: ``False`` searches the model exactly as it is given, never in bfloat16. Success is
+            always judged on that model.
     """
     queries, checks = check.count(queries, "queries"), check.count(checks, "checks")
     model, rules = _checked(classifier), Rules(edits, share, protected, part)
@@ -83,7 +85,7 @@ def hotflip(
         rank: Any = at_random
         if isinstance(model, Classifier):
             rank = FirstOrder(model, fast, part) if guided else rank
-            if fast and model.gains_from_bfloat16:
+            if fast and is_wide_on_cpu(model.table):
                 problem = problem.with_model(partial(model.logits, fast=True))
         Search(problem, work, rank, counter, checks).run()
 
@@ -192,10 +194,11 @@ def _default_goal(problem_type: str | None) -> Goal | None:
 
 
 def _scores(function: Callable[[list[Any]], Any], texts: list[Text]) -> Tensor:
-    """What a user's function returns, from calls of a moderate size."""
+    """What a user's function returns, from calls of a moderate size on texts of similar length."""
     size, parts = batch_size(Items(texts)), []
+    order = sorted(range(len(texts)), key=lambda i: len(str(texts[i])))  # which needs less padding
     for first in range(0, len(texts), size):
-        scores = function(texts[first : first + size])
+        scores = function([texts[i] for i in order[first : first + size]])
         if isinstance(scores, list) and isinstance(scores[0], Tensor):
             scores = torch.stack(scores)
         scores = np.asarray(scores) if isinstance(scores, list) else scores
@@ -205,4 +208,6 @@ def _scores(function: Callable[[list[Any]], Any], texts: list[Text]) -> Tensor:
                 "the logit or probability of each class, always in the same order."
             )
         parts.append(tensor_in(scores))
-    return torch.cat(parts) * 1.0  # Booleans and integers become floats
+    joined = torch.cat(parts) * 1.0  # Booleans and integers become floats
+    # The caller reports a wrong number of rows.
+    return joined[np.argsort(order)] if joined.shape[:1] == (len(texts),) else joined

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, chain, pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from advml.core import checks
 from advml.core.devices import has_bfloat16, seeded
 from advml.core.model import WrappedModel, tensor_in
 from advml.core.problem import gradient_of
+from advml.domains.linear_layers import is_wide_on_cpu, quick_linear_layers
 
 LONGEST = 20_000
 """The most characters that one text may have."""
@@ -88,7 +90,7 @@ class Classifier:
         return encoded
 
     def logits(self, texts: Sequence[Text], fast: bool = False) -> Tensor:
-        """The logits of edited texts; with ``fast``, in bfloat16 where that is quicker.
+        """The logits of edited texts; with ``fast``, in bfloat16 or by oneDNN if quicker.
 
         A text that is now too long for the model gets NaN. To cut it would be another edit.
         """
@@ -133,27 +135,35 @@ class Classifier:
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """The tokens of each word, as it would be split in the middle of a sentence."""
+        ids, counts = self._split(words)
+        tokens = ids.tolist()
+        return [tokens[start:stop] for start, stop in pairwise([0, *counts.tolist()])]
+
+    def _split(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All the words' tokens, and how many there are up to the end of each word."""
         groups = [words[i : i + WORDS_AT_ONCE] for i in range(0, len(words), WORDS_AT_ONCE)]
         settings = {"add_special_tokens": False, "return_offsets_mapping": True, "verbose": False}
         encoded = self.tokenizer([" " + " ".join(group) for group in groups], **settings)
-        found = []
-        for group, ids, spans in zip(
-            groups, encoded["input_ids"], encoded["offset_mapping"], strict=True
-        ):
-            ends = list(accumulate(len(word) + 1 for word in group))
-            cuts = np.searchsorted([end for _, end in spans], ends, side="right").tolist()
-            found += [ids[start:stop] for start, stop in pairwise([0, *cuts])]
-        return found
+        counts, before = [np.zeros(0, np.int64)], 0
+        for group, spans in zip(groups, encoded["offset_mapping"], strict=True):
+            ends = (np.fromiter(map(len, group), np.int64) + 1).cumsum()
+            token_ends = np.fromiter(map(itemgetter(1), spans), np.int64)
+            counts.append(before + token_ends.searchsorted(ends, side="right"))
+            before += len(spans)
+        ids = np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int64)
+        return ids, np.concatenate(counts)
 
     def embed(self, pieces: list[list[int]]) -> Tensor:
         """The sum of the embeddings of each word's tokens."""
-        return self.embed_bags(*self.bags(pieces))
-
-    def bags(self, pieces: list[list[int]]) -> tuple[Tensor, Tensor]:
-        """All the words' tokens in one row, and where each word starts."""
         ids = np.fromiter(chain.from_iterable(pieces), np.int64)
-        starts = np.cumsum([0, *map(len, pieces[:-1])], dtype=np.int64)
-        device = self.table.device
+        return self.embed_bags(*self._bags(ids, np.cumsum([*map(len, pieces)], dtype=np.int64)))
+
+    def bags(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """All the words' tokens in one row, and where each word starts."""
+        return self._bags(*self._split(words))
+
+    def _bags(self, ids: np.ndarray, counts: np.ndarray) -> tuple[Tensor, Tensor]:
+        starts, device = np.concatenate([[0], counts[:-1]]), self.table.device
         return torch.from_numpy(ids).to(device), torch.from_numpy(starts).to(device)
 
     def embed_bags(self, ids: Tensor, starts: Tensor) -> Tensor:
@@ -189,18 +199,18 @@ class Classifier:
 
     @property
     def gains_from_bfloat16(self) -> bool:
-        """Whether ``fast`` has any effect."""
-        table = self.table
-        wide = table.shape[1] >= 256  # a narrow model spends its time elsewhere
-        return wide and table.is_cpu and table.dtype == torch.float32 and has_bfloat16()
+        """Whether ``fast`` lowers the precision."""
+        return is_wide_on_cpu(self.table) and has_bfloat16()
 
     @contextmanager
     def running(self, fast: bool) -> Iterator[None]:
-        """Put the model in evaluation mode, and with ``fast`` perhaps in bfloat16."""
+        """Put the model in evaluation mode, and with ``fast`` perhaps in a quicker form."""
+        rough = fast and self.gains_from_bfloat16
         with (
             torch.inference_mode(False),
             WrappedModel(self.model),
-            torch.autocast("cpu", torch.bfloat16, enabled=fast and self.gains_from_bfloat16),
+            torch.autocast("cpu", torch.bfloat16, enabled=rough),
+            quick_linear_layers(self.table, fast and not rough),
         ):
             yield
 

@@ -52,7 +52,9 @@ class WordPieces:
         from tokenizers import BertWordPieceTokenizer  # far quicker to import than transformers
 
         self.tokens = tokens
-        self.backend = BertWordPieceTokenizer({token: i for i, token in enumerate(tokens)})
+        vocabulary = {token: i for i, token in enumerate(tokens)}
+        self.backend, self.plain = (BertWordPieceTokenizer(vocabulary) for _ in range(2))
+        self.plain.normalizer = None  # it takes half the time, and leaves most texts as they are
 
     def __call__(
         self,
@@ -63,7 +65,10 @@ class WordPieces:
     ) -> dict[str, Any]:
         if not all(isinstance(text, str) for text in texts):
             raise TypeError("This model reads single strings, not pairs.")
-        found = self.backend.encode_batch(texts, add_special_tokens=add_special_tokens)
+        joined = "".join(texts)
+        normal = joined.isascii() and joined.isprintable() and joined == joined.lower()
+        backend = self.plain if normal else self.backend
+        found = backend.encode_batch(texts, add_special_tokens=add_special_tokens)
         encoded = {"input_ids": [each.ids for each in found]}
         if return_offsets_mapping:
             encoded["offset_mapping"] = [each.offsets for each in found]

@@ -55,7 +55,7 @@ class FirstOrder:
     def embed(self, words: Iterable[str]) -> Tensor:
         """The sum of the embeddings of each word's tokens."""
         if (key := tuple(words)) not in self.bags:
-            self.bags[key] = self.classifier.bags(self.classifier.pieces(key))
+            self.bags[key] = self.classifier.bags(key)
         return self.classifier.embed_bags(*self.bags[key])
 
 
