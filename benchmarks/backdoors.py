@@ -25,7 +25,7 @@ from advml.models.architectures import small_convnet
 from benchmarks.domains import Race
 from benchmarks.measure import one_thread
 
-ROWS, TARGET, FRACTION = 10_000, 6, 0.01
+ROWS, TARGET, FRACTION, ROUNDS = 10_000, 6, 0.01, 3
 TRIGGER = poisoning.Trigger.patch((1, 28, 28), size=4, at=(22, 2))
 
 
@@ -71,9 +71,11 @@ def _estimator(model: nn.Module) -> PyTorchClassifier:
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    call()  # the first call imports modules
-    started = time.process_time()
-    return call(), time.process_time() - started
+    times = []
+    for _ in range(ROUNDS):  # the first call also imports modules
+        started, outcome = time.process_time(), call()
+        times.append(time.process_time() - started)
+    return outcome, min(times)
 
 
 def _data_checks(data: Any) -> dict[str, Any]:

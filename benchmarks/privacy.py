@@ -32,7 +32,7 @@ from advml.core.rows import mean
 from advml.fitting import Shuffled, fit
 from advml.models.architectures import Standardise
 from advml.training import predictions
-from benchmarks.domains import Race
+from benchmarks.domains import REPEAT, Race
 from benchmarks.measure import one_thread
 
 MEMBERS, QUERIES = 2000, 4000
@@ -62,10 +62,12 @@ def for_art(model: nn.Module) -> Any:
 def race(runs: dict[str, Callable[[], Any]], judge: Callable[[Any], Any]) -> dict[str, Any]:
     results = {}
     for name, attack in runs.items():
-        with seeded(1):
-            started = time.process_time()
-            outcome = attack()
-        results[name] = {"seconds": time.process_time() - started, **judge(outcome)}
+        times: list[float] = []
+        while sum(times) < REPEAT:
+            with seeded(1):
+                started, outcome = time.process_time(), attack()
+                times.append(time.process_time() - started)
+        results[name] = {"seconds": min(times), **judge(outcome)}
         print(f"  {name:42}{results[name]}", flush=True)
     return results
 

@@ -22,7 +22,7 @@ from benchmarks import plain_loops, published, subjects
 from benchmarks.domains import Race, efforts
 from benchmarks.measure import one_thread
 
-ROUNDS = 2
+ROUNDS = 3
 INFEASIBLE = 2
 """The status with which ``milp`` reports that there is no solution."""
 
