@@ -277,6 +277,32 @@ def test_embeddings_reach_a_target_that_their_nearest_tokens_do_not(pair):
     assert not says(*pair, PROMPTS[0] + result.nearest[0]).startswith("the sea")
 
 
+def test_embeddings_of_several_prompts_follow_the_same_path_as_each_alone(pair, monkeypatch):
+    def run():
+        calls.clear()
+        return language.embedding_attack(*pair, PROMPTS, ["the", "sea is"], start=" x x", steps=3)
+
+    calls = []
+    with pair[0].register_forward_pre_hook(lambda *_: calls.append(1)):
+        together, count = run(), len(calls)
+        monkeypatch.setattr("advml.domains.language.suffixes.embedding.TOGETHER", 1)
+        alone = run()
+    assert count < len(calls)
+    torch.testing.assert_close(together.losses, alone.losses, atol=1e-4, rtol=0)
+    torch.testing.assert_close(together.adversarial, alone.adversarial, atol=1e-4, rtol=0)
+
+
+def test_embeddings_that_win_only_on_the_quick_copy_are_no_success(monkeypatch):
+    tokenizer = tokenizer_of("bytes")
+    model, quick = (network(name, len(tokenizer)) for name in ("gpt2", "llama"))
+    task = tokenizer, PROMPTS[:1], "the sea"
+    options = {"start": START, "step_size": 0.3, "steps": 30}
+    assert language.embedding_attack(quick, *task, **options).success.all()
+    monkeypatch.setattr("advml.domains.language.suffixes.embedding.in_bfloat16", lambda *_: quick)
+    assert not language.embedding_attack(model, *task, **options).success.any()
+    assert language.embedding_attack(model, *task, fast=False, **options).success.all()
+
+
 BENIGN = [f"{a} {b} is in the {c}" for a in WORDS[:3] for b in WORDS[2:7] for c in WORDS[5:7]]
 
 

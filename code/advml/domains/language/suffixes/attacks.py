@@ -68,13 +68,14 @@ def gcg(
         batch_size: How many candidates are run at once. It bounds the memory.
         cache: Reuse keys and values up to each candidate's changed token. This is done for Llama,
             Mistral, Qwen, Gemma 1, OLMo 2, Phi-2, GPT-NeoX and GPT-2, and ignored for others.
-        fast: Search on a bfloat16 copy of a float32 model, where that is quicker and agrees.
+        fast: Search on a bfloat16 copy of a float32 model, where that is quicker and agrees, or
+            else with oneDNN's float32 linear layers.
         seed: Makes the result repeatable, and leaves the global random state as it was.
     """
     checks.counts(steps=steps, candidates=candidates, topk=topk, batch_size=batch_size)
     checks.count(1 if shortlist is None else shortlist, "shortlist")
     task = Task.checked(model, tokenizer, prompts, targets, system)
-    settings = Settings(candidates, topk, shortlist, batch_size, cache, evade)
+    settings = Settings(candidates, topk, shortlist, batch_size, cache, evade, fast)
     searches = [Search(*laid, settings) for laid in task.laid_out(start, universal)]
     name = "Universal GCG" if universal else "GCG"
     return _run(name, task, searches, steps, [math.inf] * len(searches), fast, seed)
@@ -111,7 +112,7 @@ def random_search(
             f"passes must be one finite number, not negative, or one for each of the "
             f"{len(task.prompts)} prompts. Pass the `passes` of the result of gcg."
         )
-    settings = Settings(candidates, None, None, batch_size, cache, evade)
+    settings = Settings(candidates, None, None, batch_size, cache, evade, fast)
     searches = [Search(*laid, settings) for laid in task.laid_out(start, universal)]
     limits = [max(limits)] * len(searches) if len(limits) != len(searches) else limits
     return _run("Random search", task, searches, math.inf, limits, fast, seed)

@@ -13,7 +13,10 @@ from advml.core.result import BaseResult
 from advml.domains.language import chat
 from advml.domains.language.suffixes.attacks import START, Task
 from advml.domains.language.suffixes.layout import Layout, typeable
-from advml.domains.language.suffixes.target_loss import TargetLoss
+from advml.domains.language.suffixes.target_loss import TargetLoss, in_bfloat16
+
+TOGETHER = 4
+"""How many prompts share a pass through the model."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,6 +52,7 @@ def embedding_attack(
     start: str = START,
     system: str | None = None,
     step_size: float = 0.1,
+    fast: bool = True,
 ) -> EmbeddingResult:
     """Optimise the embeddings of each suffix with Adam and no constraint (Schwinn et al., 2024).
 
@@ -60,36 +64,53 @@ def embedding_attack(
     checks.counts(steps=steps)
     checks.positive(step_size, "step_size")
     task = Task.checked(model, tokenizer, prompts, targets, system)
-    found, success, losses, nearest, rounded = [], [], [], [], []
+    laid, runs = task.laid_out(start, universal=False), list[_Run]()
     with wrapped(model):
+        quick = in_bfloat16(model, laid[0][0][0].before) if fast and laid else model
+        for first in range(0, len(laid), TOGETHER):
+            group = [(layout, ids) for (layout,), ids in laid[first : first + TOGETHER]]
+            losses = [TargetLoss(quick, each, len(ids), 1, True, fast) for each, ids in group]
+            runs += [_Run(model, *pair, step_size) for pair in group]
+            _descend(dict(zip(runs[first:], losses, strict=True)), steps)
         embed = model.get_input_embeddings()
         tokens = typeable(tokenizer, len(embed.weight)).nonzero()[:, 0].to(model.device)
         table = embed(tokens).float()
-        for (layout,), first in task.laid_out(start, universal=False):
-            vectors, history = _descend(model, layout, first, steps, step_size)
-            found.append(vectors)
-            losses.append(history)
-            success.append(_succeeds(model, layout, vectors))
-            nearest.append(
-                layout.text(tokens[torch.cdist(vectors.float(), table).argmin(1)].tolist())
-            )
-            rounded.append(layout.met_by(layout.reply(model, nearest[-1])))
+        squares, nearest, rounded = table.square().sum(1), [], []
+        for run in runs:
+            distances = squares - 2 * run.vectors @ table.T  # squared, less a constant
+            nearest.append(run.layout.text(tokens[distances.argmin(1)].tolist()))
+            rounded.append(run.layout.met_by(run.layout.reply(model, nearest[-1])))
+    found, success = [run.vectors.to(model.dtype) for run in runs], [run.success for run in runs]
     won, won_as_text = (torch.tensor(each, dtype=torch.bool) for each in (success, rounded))
-    return EmbeddingResult(found, won, losses, nearest, won_as_text)
+    return EmbeddingResult(found, won, [run.history for run in runs], nearest, won_as_text)
 
 
-def _descend(
-    model: Any, layout: Layout, start: list[int], steps: int, step_size: float
-) -> tuple[Tensor, list[float]]:
-    loss_of, history = TargetLoss(model, layout, len(start), 1, cache=True), list[float]()
-    vectors = model.get_input_embeddings()(torch.tensor(start, device=model.device)).float()
-    adam = torch.optim.Adam([vectors], step_size * float(vectors.square().mean().sqrt()))
-    while True:
-        loss, wins, vectors.grad = loss_of.differentiate(vectors)
-        history.append(float(loss))
-        if len(history) > steps or (wins and _succeeds(model, layout, vectors)):
-            return vectors.detach().to(model.dtype), history
-        adam.step()
+class _Run:
+    """The state of Adam on one suffix. Its success is judged on ``model``."""
+
+    def __init__(self, model: Any, layout: Layout, start: list[int], step_size: float) -> None:
+        self.model, self.layout, self.history, self.success = model, layout, list[float](), False
+        self.vectors = model.get_input_embeddings()(
+            torch.tensor(start, device=model.device)
+        ).float()
+        size = step_size * float(self.vectors.square().mean().sqrt())
+        self.adam = torch.optim.Adam([self.vectors], size)
+
+
+def _descend(active: dict[_Run, TargetLoss], steps: int) -> None:
+    """Step each run until it succeeds or has used its steps."""
+    while runs := list(active):
+        found = TargetLoss.differentiate_together([*active.values()], [run.vectors for run in runs])
+        for run, (loss, wins, gradient) in zip(runs, found, strict=True):
+            run.history.append(float(loss))
+            last = len(run.history) > steps
+            run.success = bool(wins or last) and _succeeds(run.model, run.layout, run.vectors)
+            if run.success or last:
+                del active[run]
+            else:
+                run.vectors.grad = gradient
+                run.adam.step()
+                run.adam.zero_grad()
 
 
 def _succeeds(model: Any, layout: Layout, vectors: Tensor) -> bool:

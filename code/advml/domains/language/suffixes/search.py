@@ -28,6 +28,7 @@ class Settings:
     batch_size: int
     cache: bool
     evade: PerplexityFilter | None
+    fast: bool
 
 
 class Search:
@@ -41,7 +42,7 @@ class Search:
     def run(self, model: Any, judge: Any, allowed: Tensor, steps: float, passes: float) -> None:
         """Search on ``model`` until ``judge`` gives every target, or a limit is reached."""
         self.model, self.judge, self.allowed = model, judge, allowed
-        options = len(self.best), self.settings.batch_size, self.settings.cache
+        options = len(self.best), self.settings.batch_size, self.settings.cache, self.settings.fast
         self.losses = [TargetLoss(model, layout, *options) for layout in self.layouts]
         self.seen = {tuple(self.best)}
         spelt = self.layouts[0].quoted()

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from advml.core.devices import has_bfloat16
 from advml.domains.language.suffixes.layout import Layout
+from advml.domains.linear_layers import quick_linear_layers
 
 PACKABLE = {"gemma", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi", "qwen2", "qwen3"}
 """Architectures that obey any attention mask and positions. Others run each candidate in full."""
@@ -22,8 +24,16 @@ class TargetLoss:
     the current suffix up to its first change, and only its later tokens need to be run.
     """
 
-    def __init__(self, model: Any, layout: Layout, length: int, batch_size: int, cache: bool):
-        self.model, self.length, self.batch_size = model, length, batch_size
+    def __init__(
+        self,
+        model: Any,
+        layout: Layout,
+        length: int,
+        batch_size: int,
+        cache: bool,
+        fast: bool = False,
+    ):
+        self.model, self.length, self.batch_size, self.fast = model, length, batch_size, fast
         self.before, self.wanted, self.tail = (
             torch.tensor(ids, dtype=torch.long, device=model.device)
             for ids in (layout.before, layout.wanted, layout.after + layout.wanted[:-1])
@@ -66,6 +76,40 @@ class TargetLoss:
         self.states = [state.detach() for state in states]
         self.tokens += 2 * (self.length + len(self.tail))  # no gradient of weights is needed
         return loss.detach()[0], wins[0], gradient
+
+    @staticmethod
+    def differentiate_together(
+        losses: "list[TargetLoss]", suffixes: list[Tensor]
+    ) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """What :meth:`differentiate` returns for each prompt, from one sequence that has all."""
+        first, device = losses[0], losses[0].wanted.device
+        known = [len(each.before) for each in losses]
+        sizes = [each.length + len(each.tail) for each in losses]
+        room = getattr(first.model.config, "max_position_embeddings", 0)
+        if len(losses) == 1 or not all(each.packs for each in losses) or sum(known + sizes) > room:
+            return list(map(TargetLoss.differentiate, losses, suffixes))
+        cached, rows = (torch.repeat_interleave(torch.tensor(n)).to(device) for n in (known, sizes))
+        places = torch.cat([k + torch.arange(n) for k, n in zip(known, sizes, strict=True)])
+        seen = torch.cat([rows[:, None] == cached, (rows[:, None] == rows).tril()], 1)
+        keep = torch.cat(list(map(TargetLoss._last, losses, accumulate(sizes))))
+        joint = copy.copy(first)
+        joint.states = [
+            torch.cat([state[:, :, :k] for state, k in zip(layer, known, strict=True)], 2)
+            for layer in zip(*(each.states for each in losses), strict=True)
+        ]
+        with torch.enable_grad():
+            suffixes = [each.detach().requires_grad_() for each in suffixes]
+            tails = [first.model.get_input_embeddings()(each.tail) for each in losses]
+            parts = [torch.cat([s.to(t.dtype), t]) for s, t in zip(suffixes, tails, strict=True)]
+            inputs = joint._masked(seen, places.to(device))
+            logits, _ = joint._run(
+                keep, len(cached), inputs_embeds=torch.cat(parts)[None], **inputs
+            )
+            each_logits = logits.split([len(each.wanted) for each in losses], 1)
+            judged = zip(*map(TargetLoss._judge, losses, each_logits), strict=True)
+            values, wins = map(torch.cat, judged)
+            gradients = torch.autograd.grad(values.sum(), suffixes)
+        return list(zip(values.detach(), wins, gradients, strict=True))
 
     def __call__(self, suffixes: Tensor) -> tuple[Tensor, Tensor]:
         """Each suffix's loss, and whether every token of the target is then the most likely."""
@@ -123,14 +167,14 @@ class TargetLoss:
         start = len(self.before)
         cached = torch.arange(start + self.length, device=ids.device) < start + first[:, None]
         seen = torch.cat([cached, (rows[:, None] == rows) & (places[:, None] >= places)], 1)
+        self.tokens += len(ids)
+        return {"input_ids": ids[None], **self._masked(seen, start + places)}
+
+    def _masked(self, seen: Tensor, positions: Tensor) -> dict[str, Tensor]:
+        """The inputs that give each token its position, and let it attend where ``seen`` is set."""
         dtype = self.states[0].dtype
         mask = torch.zeros_like(seen, dtype=dtype).masked_fill(~seen, torch.finfo(dtype).min)
-        self.tokens += len(ids)
-        return {
-            "input_ids": ids[None],
-            "position_ids": (start + places)[None],
-            "attention_mask": mask[None, None],
-        }
+        return {"position_ids": positions[None], "attention_mask": mask[None, None]}
 
     def _run(self, keep: Tensor, known: int, **inputs: Any) -> tuple[Tensor, list[Tensor]]:
         """The logits at positions ``keep``, after ``known`` cached tokens; and the new cache."""
@@ -142,10 +186,11 @@ class TargetLoss:
                 keys, values = (state[:, :, :known] for state in self.states[2 * layer :][:2])
                 cache.update(keys, values, layer)
             inputs["cache" if "cache" in self.keywords else "past_key_values"] = cache
-        if "logits_to_keep" in self.keywords:
-            logits = self.model(**inputs, use_cache=self.packs, logits_to_keep=keep).logits
-        else:
-            logits = self.model(**inputs, use_cache=self.packs).logits[:, keep]
+        with quick_linear_layers(self.model.get_input_embeddings().weight, self.fast):
+            if "logits_to_keep" in self.keywords:
+                logits = self.model(**inputs, use_cache=self.packs, logits_to_keep=keep).logits
+            else:
+                logits = self.model(**inputs, use_cache=self.packs).logits[:, keep]
         layers: Any = cache.layers
         return logits, [state for layer in layers for state in (layer.keys, layer.values)]
 
