@@ -14,6 +14,7 @@ from advml.core.accelerate import rewriting
 from advml.defences import smoothing
 from advml.defences.smoothing import ABSTAIN
 from advml.defences.voting import sampling
+from advml.revisions import REVISIONS
 
 NORMAL = torch.tensor([0.6, -0.8, 0.0], dtype=torch.float64)
 
@@ -184,8 +185,8 @@ def test_behaviour_matches_the_revision():
     x = at(1.2, -1.5)
     found = smoothing.certify(curved, x, sigma=0.4, samples=300, seed=0)
     result = smoothing.attack(curved, x, found.prediction, sigma=0.4, eps=1, bounds=None, seed=0)
-    numbers = [*found.radius.tolist(), *result.perturbation[:, 0].tolist()]
-    assert numbers == pytest.approx([0.265614, 0.036743, -0.632862, 0.057687], abs=1e-6), (
+    numbers = [REVISIONS["smoothing"], *found.radius.tolist(), *result.perturbation[:, 0].tolist()]
+    assert numbers == pytest.approx([2, 0.265614, 0.036743, -0.632862, 0.057687], abs=1e-6), (
         'If the change is meant, raise "smoothing" in advml.revisions.REVISIONS, put the new '
         "numbers here, and run `make refresh`."
     )

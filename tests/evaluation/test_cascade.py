@@ -197,6 +197,22 @@ def test_a_report_shows_itself_and_keeps_text_as_text(model, x, y):
     assert '<img src="data:image/png' in report._repr_html_()
 
 
+def test_only_inputs_that_were_nearly_fooled_get_the_last_gradient_stage(monkeypatch):
+    def watched(problem, start, steps):
+        attacked.append(problem.x)
+        return last.search(replace(problem, observe=points.append), start, steps)
+
+    (*earlier, last), attacked, points = stages.WITH_GRADIENTS, [], []
+    monkeypatch.setattr(stages, "WITH_GRADIENTS", (*earlier, replace(last, search=watched)))
+    model, x, y, exact = linear(0, 6, "linf")
+    eps = exact * torch.tensor([0.5, 0.9, 0.999, 0.5, 1.1, 0.1])
+    # No bound is known for sinh, so no input leaves the cascade with a proof.
+    report = advml.evaluate(lambda v: model(v).sinh().asinh(), x, y, eps=eps, bounds=None)
+    assert torch.equal(report.robust, eps < exact)
+    assert torch.equal(torch.cat(attacked), x[2].expand(last.near_misses, -1))
+    assert len(points[0].x.unique(dim=0)) == last.near_misses
+
+
 def test_behaviour_matches_the_revision():
     def wave(*shape, rate):
         return (rate * torch.arange(math.prod(shape)).double() ** 1.5).sin().view(shape)
@@ -208,7 +224,7 @@ def test_behaviour_matches_the_revision():
         stage.steps * stage.attempts for stage in stages.WITH_GRADIENTS + stages.MASKING_CHECK
     )
     assert (advml.revisions.REVISIONS["evaluate"], found, plan) == pytest.approx(
-        (2, 0.66032608, 859.5)
+        (3, 0.66032608, 874.5)
     ), (
         "evaluate behaves differently. If that is meant, raise its number in "
         "advml.revisions.REVISIONS, update this test, and run `make refresh`."

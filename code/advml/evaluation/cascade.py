@@ -30,6 +30,9 @@ WORTH_A_RESTART = 0.01
 OFTEN = 0.25
 """A stage is doing well if more than this fraction of a batch's attempts beat the best point."""
 
+NEAR_MISS = 0.02
+"""An input was nearly fooled if the attacks left less than this fraction of its margin."""
+
 Advance = Callable[[int], object]
 
 
@@ -118,6 +121,11 @@ class Cascade:
         wrong = self.margins.shape[1] - 1 - (self.group.probe.reject is not None)
         margins, aims = self.margins[left].topk(min(max(1, stage.classes), wrong), largest=False)
         order = margins.flatten().argsort(stable=True)
+        if stage.near_misses:
+            assert isinstance(self.problem.goal, Evasion)
+            clean = self.problem.goal.margins(self.problem.clean)[left].amin(1, keepdim=True)
+            near = (margins < NEAR_MISS * clean).flatten()
+            order = order[near[order]].repeat_interleave(stage.near_misses)
         return left[order // margins.shape[1]], aims.flatten()[order]
 
     def _attempt(self, stage: Stage, rows: Tensor, aims: Tensor) -> tuple[Tensor, Tensor]:

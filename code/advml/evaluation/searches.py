@@ -64,13 +64,22 @@ def smoothed_pgd(problem: Problem, _: Tensor, steps: int) -> Iterator[Iterate]:
     With momentum, it descends a smoothed loss. That has a slope where the true loss is flat, as it
     is near the inputs of many robust networks, and fewer local minima.
     """
-    method, noisy = _descent(problem, steps), int(NOISY * steps)
-    problem = method.problem
+    return _smoothed(_descent(problem, steps), steps, draws=1)
+
+
+def smoothed_refine(problem: Problem, start: Tensor, steps: int) -> Iterator[Iterate]:
+    """Smoothed PGD from the best point so far, in the model's full precision."""
+    # Attempts on one input share their start, so each needs noise of its own.
+    return _smoothed(_resumed(problem, start, steps, shorter=3), steps, draws=len(problem))
+
+
+def _smoothed(method: Descent, steps: int, draws: int) -> Iterator[Iterate]:
+    problem, noisy = method.problem, int(NOISY * steps)
     for t in range(noisy):
         delta = method.input() - problem.x
         # Noise larger than the largest change would show slopes that the budget cannot reach.
         limit = each(linf.size(delta), delta)
-        noise = (1 - t / noisy) * limit * torch.randn_like(delta[:1])
+        noise = (1 - t / noisy) * limit * torch.randn_like(delta[:draws])
         x = problem.x + (delta + noise).clamp(-limit, limit)
         method.step(t, problem.evaluate(x.clamp(problem.low, problem.high)))
     method.step_sizes = method.step_sizes[:, noisy:]
@@ -84,9 +93,13 @@ def apgd(problem: Problem, _: Tensor, steps: int) -> Iterator[Iterate]:
 
 def refine(problem: Problem, start: Tensor, steps: int) -> Iterator[Iterate]:
     """Short steps from the best point so far, in the model's full precision."""
+    return iterate(_resumed(problem, start, steps, shorter=10), steps, early_stop=True)
+
+
+def _resumed(problem: Problem, start: Tensor, steps: int, shorter: float) -> Descent:
     method = _descent(problem.with_goal(Guided(problem.goal)).precisely(), steps)
-    method.variable, method.step_sizes = start, method.step_sizes / 10
-    return iterate(method, steps, early_stop=True)
+    method.variable, method.step_sizes = start, method.step_sizes / shorter
+    return method
 
 
 def sparsify(problem: Problem, start: Tensor, steps: int) -> Iterator[Iterate]:

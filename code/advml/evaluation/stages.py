@@ -27,6 +27,8 @@ class Stage:
     """How often it may run again, if the last run fooled several inputs."""
     follows: bool = False
     """Whether it runs only if the stage before it fooled an input, or often beat the best point."""
+    near_misses: int = 0
+    """If above zero, it attacks only inputs that were nearly fooled, each this many times."""
 
 
 def _resumed(problem: Problem, start: Tensor, queries: int) -> Iterator[Iterate]:
@@ -41,6 +43,7 @@ WITH_GRADIENTS = (
     Stage("smoothed PGD", searches.smoothed_pgd, steps=100, attempts=0.15, classes=4, restarts=3),
     Stage("APGD", searches.apgd, steps=100, attempts=0.1, classes=3, restarts=3),
     Stage("refinement", searches.refine, steps=30, attempts=0.05),
+    Stage("refinement", searches.smoothed_refine, steps=100, attempts=0.15, near_misses=4),
 )
 
 MASKING_CHECK = (
