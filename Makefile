@@ -6,7 +6,9 @@ BIN := .venv/bin
 build = $(BIN)/jupyter-book build . --warningiserror --keep-going --path-output $(1) $(2) \
 	|| { rm -rf $(1)/_build/.doctrees; exit 1; }
 # A process for each core. Each has one thread, or PyTorch would start as many in every process.
-PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# Bytecode is kept, since many tests start another Python.
+PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 PORT = 8000
 PREVIEW = _build/pages/$(basename $(notdir $(PAGE)))
 

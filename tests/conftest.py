@@ -5,9 +5,14 @@ import pytest
 import torch
 
 
+def pytest_collection():
+    """Keep the garbage collector from searching the libraries and the tests, now or later."""
+    gc.disable()
+
+
 def pytest_collection_finish():
-    """Stop the garbage collector from searching the imported libraries and the tests again."""
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ Apple's GPU. It has a random state of its own. Importing this changes torch for 
 """
 
 import torch
-from torch.utils import _pytree as pytree
 from torch.utils.backend_registration import (
     _DummyBackendModule,
     _setup_privateuseone_for_python_backend,
@@ -70,20 +69,30 @@ class Remote(torch.Tensor):
         return run(func, *args, **kwargs or {})
 
 
+def mapped(function, value):
+    """Apply a function to each tensor in lists and tuples. Torch's pytree takes far longer."""
+    if isinstance(value, list | tuple):
+        return type(value)([mapped(function, each) for each in value])
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
 def run(func, *args, **kwargs):
     """Do on the CPU what was asked of the device, having checked that the device would allow it."""
-    checked = [args[0], *args[2:]] if func in INDEXING or "index_put" in str(func) else args
+
+    def check(tensor):
+        if tensor.is_cpu and (tensor.ndim or (tensor is args[0] and func._schema.is_mutable)):
+            raise RuntimeError(f"{func} expected all tensors to be on the same device.")
+
+    checked = [args[0], *args[2:]] if func in INDEXING or "index_put" in func.__name__ else args
     if func not in TRANSFERS:
-        for tensor in pytree.tree_leaves([checked, kwargs]):
-            local = isinstance(tensor, torch.Tensor) and tensor.is_cpu
-            if local and (tensor.ndim or (tensor is args[0] and func._schema.is_mutable)):
-                raise RuntimeError(f"{func} expected all tensors to be on the same device.")
+        mapped(check, [*checked, *kwargs.values()])
     leaving = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
     if "device" in kwargs:
         kwargs["device"] = CPU
     if kwargs.get("generator") is not None and not leaving:
         raise RuntimeError(f"{func} was given a generator of the CPU.")
-    plain, options = pytree.tree_map_only(Remote, lambda t: t.values_on_cpu, (args, kwargs))
+    plain, values = mapped(lambda t: getattr(t, "values_on_cpu", t), (args, [*kwargs.values()]))
+    options = dict(zip(kwargs, values, strict=True))
     if torch.Tag.nondeterministic_seeded in func.tags and not leaving:
         with torch.random.fork_rng([], device_type="cuda"):
             torch.set_rng_state(GENERATOR.get_state())
@@ -96,7 +105,7 @@ def run(func, *args, **kwargs):
     alias = func._schema.returns[0].alias_info if isinstance(result, torch.Tensor) else None
     if alias is not None and alias.is_write:
         return resized(args[0])
-    return result if leaving else pytree.tree_map_only(torch.Tensor, Remote, result)
+    return result if leaving else mapped(Remote, result)
 
 
 def resized(tensor):
