@@ -8,6 +8,7 @@ from datetime import date
 from functools import partial
 from importlib.metadata import version
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -37,6 +38,7 @@ from benchmarks.reach import reach
 from benchmarks.shared import shared
 
 RESULTS = paths.DATASETS / "benchmark.json"
+CPU = torch.cpu.get_capabilities()["cpu_name"].strip()
 LIBRARIES = (
     "torch",
     "adversarial-robustness-toolbox",
@@ -45,6 +47,13 @@ LIBRARIES = (
     "adv-lib",
     "pyautoattack",
 )
+RACES = {
+    "domains": domains.RACES,
+    "other attacks": other_attacks.RACES,
+    "other defences": other_defences.RACES,
+}
+WALL_TIME = "interfaces", "scaling", "book"
+"""These parts start other processes, and use all the cores."""
 
 PARTS: dict[str, Callable[[], Any]] = {
     **{job.name: partial(measure, job) for job in JOBS},
@@ -60,9 +69,11 @@ PARTS: dict[str, Callable[[], Any]] = {
     "poisoning": poisoning.run,
     "backdoors": backdoors.run,
     "tables": tables.run,
-    "domains": domains.run,
-    "other attacks": other_attacks.run,
-    "other defences": other_defences.run,
+    **{
+        f"{group}: {name}": partial(domains.run_race, name, make)
+        for group, races in RACES.items()
+        for name, make in races.items()
+    },
     "language": language.run,
     "evaluation": evaluation,
     "interfaces": overheads.interfaces,
@@ -76,10 +87,8 @@ def provenance(name: str) -> dict[str, Any]:
     return {
         "version": version("advml"),
         "date": str(date.today()),
-        "clock": "wall" if name in ("interfaces", "scaling", "book") else "processor",
-        "cpu": torch.cpu.get_capabilities()["cpu_name"].strip(),
-        "threads": torch.get_num_threads(),
-        "bfloat16": has_bfloat16(),
+        "clock": "wall" if name in WALL_TIME else "processor",
+        "cpu": CPU,
         "versions": {library: version(library) for library in LIBRARIES},
     }
 
@@ -95,21 +104,31 @@ def rounded(value: Any) -> Any:
     return value
 
 
+def record(name: str) -> None:
+    """Run a part. It replaces the last run on the same kind of processor, and no other."""
+    print(name, flush=True)
+    part = rounded(PARTS[name]())
+    both = json.loads(RESULTS.read_text("utf-8"))
+    results = both["with bfloat16" if has_bfloat16() else "without bfloat16"]
+    for key, new in ("parts", part), ("measured", provenance(name)):
+        every = results[key] | {name: new}
+        results[key] = {each: every[each] for each in PARTS if each in every}
+    paths.write_atomically(RESULTS, json.dumps(both, ensure_ascii=False).encode() + b"\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("only", nargs="*", help="run only the parts whose names contain these")
-    only = parser.parse_args().only
-    chosen = [name for name in PARTS if not only or any(word in name for word in only)]
+    parser.add_argument("--no-bfloat16", action="store_true", help="do not use that type")
+    options = parser.parse_args()
+    chosen = [name for name in PARTS if any(word in name for word in options.only or [""])]
+    if options.no_bfloat16:
+        patch("torch.cpu.get_capabilities", dict).start()
+        chosen = [name for name in chosen if name not in WALL_TIME]
     if not chosen:
         parser.error(f"nothing matches. The parts are: {'; '.join(PARTS)}")
     for name in chosen:
-        print(name, flush=True)
-        part = rounded(PARTS[name]())
-        results = json.loads(RESULTS.read_text("utf-8"))
-        for key, new in ("parts", part), ("measured", provenance(name)):
-            every = results[key] | {name: new}
-            results[key] = {each: every[each] for each in PARTS if each in every}
-        paths.write_atomically(RESULTS, json.dumps(results, ensure_ascii=False).encode() + b"\n")
+        record(name)
 
 
 if __name__ == "__main__":

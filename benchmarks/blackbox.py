@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
-from unittest.mock import patch
 
 import safetensors.torch
 import torch
@@ -18,7 +17,7 @@ from torchvision.models.resnet import BasicBlock
 
 import advml
 from advml import paths
-from advml.core.devices import has_bfloat16, seeded
+from advml.core.devices import seeded
 from advml.models import Recipe
 from advml.transforms import camera
 from benchmarks import subjects
@@ -200,16 +199,12 @@ def timed(race: Race, contender: Contender) -> Run:
 
 @one_thread()
 def measure(race: Race) -> dict[str, Any]:
-    """Each contender's run. Only the gradient attacks use bfloat16, so ours also run without it."""
+    """Each contender's run, and the speed-up of ours."""
     x, y = inputs(race.model, race.count)
     for contender in race.attack(race.norm, race.eps, 1 if race.effort < 50 else 34):
         contender.attack(model(race.model), x[:1], y[:1])  # the first call imports modules
     contenders = race.attack(race.norm, race.eps, race.effort)
     runs = [timed(race, contender) for contender in contenders]
-    if race.attack in (transfer, eot) and has_bfloat16():
-        with patch("advml.core.accelerate.selection.has_bfloat16", return_value=False):
-            runs.insert(1, timed(race, contenders[0]))
-        runs[1]["method"] += ", without bfloat16"
     print(f"  {race.name}")
     for run in runs:
         print(

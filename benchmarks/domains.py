@@ -11,13 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from advml.core.devices import has_bfloat16, seeded
+from advml.core.devices import seeded
 from advml.data.coco import coco
 from advml.data.sst2 import sst2
 from advml.domains import objects, speech, text
@@ -27,7 +26,7 @@ from benchmarks import plain_loops
 from benchmarks.measure import one_thread
 
 EPS, SIDE = 8 / 255, 24
-REPEAT = 0.5
+REPEAT = 2
 """A run is repeated until it has taken this many seconds in all, and its least time is kept."""
 
 Runs = dict[str, Callable[[], Any]]
@@ -85,26 +84,23 @@ def mislabelling() -> Race:
     )
 
 
-def hiding(area: float = 0.3, steps: int = 200) -> Race:
-    """Quality is the fraction of the objects in other scenes that have no box of any class."""
+def hiding(area: float = 0.3, steps: int = 25) -> Race:
+    """Quality is the fraction of the objects in other scenes that have no box of their class."""
     model, fit = objects.digit_detector(), objects.scenes(64, seed=3)
     x, y = objects.scenes(200, seed=4)
 
     def hidden(image: Tensor) -> float:
         with seeded(1):
             patched = objects.worn_by(y, x)(x, image, torch.ones_like(image[:1]), area)
-        return 1 - float(
-            objects.found(objects.detect(model(patched)), y, 0.25, True).float().mean()
-        )
+        return 1 - float(objects.found(objects.detect(model(patched)), y, 0.25).float().mean())
 
     def ours(steps: int) -> Tensor:
-        settings: Any = {"area": area, "any_class": True, "batch_size": 8, "seed": 0}
-        return objects.hiding_patch(model, *fit, steps=steps, **settings).image
+        return objects.hiding_patch(model, *fit, area=area, steps=steps, batch_size=8, seed=0).image
 
     placement, side = objects.worn_by(fit[1], fit[0]), ours(1).shape[-1]
-    plain = partial(plain_loops.hiding_patch, model, fit[0], placement, area, side, steps)
+    plain = partial(plain_loops.hiding_patch, model, *fit, placement, area, side, steps)
     theirs = efforts(f"learning rate, {steps} steps", plain, 0.03, 0.1)  # the authors' is 0.03
-    return Race("a plain loop", theirs, efforts("steps", ours, 25, 50, 100, 200, 400), hidden)
+    return Race("a plain loop", theirs, efforts("steps", ours, 12, 25, 35, 50, 70, 100), hidden)
 
 
 @cache
@@ -228,33 +224,19 @@ def compare(name: str, race: Race) -> dict[str, Any]:
 
     runs = [timed(race.peer, *each) for each in race.theirs.items()]
     peer = max(runs, key=lambda run: (run["quality"], -run["seconds"]))
-
-    def first_as_good(library: str) -> dict[str, Any]:
-        for each in race.ours.items():
-            runs.append(timed(library, *each))
-            if runs[-1]["quality"] >= peer["quality"] > 0:  # two failures are not a tie
-                break
-        return runs[-1]
-
-    ours = plain = first_as_good("advml")
-    if has_bfloat16():
-        with patch("torch.cpu.get_capabilities", dict):
-            plain = first_as_good("advml, float32")
-    return {"runs": runs, "ours": ours, "without_bfloat16": plain, "peer": peer}
+    for each in race.ours.items():
+        runs.append(timed("advml", *each))
+        if runs[-1]["quality"] >= peer["quality"] > 0:  # two failures are not a tie
+            break
+    return {"runs": runs, "ours": runs[-1], "peer": peer}
 
 
-def run_races(races: dict[str, Callable[[], Race]]) -> dict[str, Any]:
-    """Set up each race from the same seed, and run it on one thread."""
+def run_race(name: str, make: Callable[[], Race]) -> dict[str, Any]:
+    """Set up a race from a fixed seed, and run it on one thread."""
     logging.getLogger("art").setLevel(logging.CRITICAL + 1)
-    results = {}
-    for name, make in races.items():
-        with seeded(0):
-            race = make()
-        with one_thread():
-            for side in race.theirs, race.ours:  # the first call imports and compiles kernels
-                next(iter(side.values()))()
-            results[name] = compare(name, race)
-    return results
-
-
-run = partial(run_races, RACES)
+    with seeded(0):
+        race = make()
+    with one_thread():
+        for side in race.theirs, race.ours:  # the first call imports and compiles kernels
+            next(iter(side.values()))()
+        return compare(name, race)

@@ -10,7 +10,6 @@ from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from torch import Tensor, nn
 
 import advml
 from advml import cli, paths
-from advml.core.accelerate import selection
 from advml.core.rows import mean
 from advml.evaluation import Report, evaluate
 from advml.evaluation.checkpoints import digest
@@ -111,18 +109,14 @@ def timed(model: nn.Module, x: Tensor, y: Tensor, **options: Any) -> tuple[Repor
 
 
 def compare(name: str, norm: str, eps: float, count: int) -> dict[str, Any]:
-    """Both evaluations of one model, and ours again as on a processor without bfloat16."""
+    """Both evaluations of one model."""
     stages = peer(name, norm, eps, count)
     model, (x, y) = network(name), images(name, count)
     right = ~fooled(model, x, y, x, norm, eps)
     theirs = right.clone()
     theirs[[row for stage in stages for row in stage["broken"]]] = False
     report, seconds = timed(model, x, y, eps=eps, norm=norm)
-    with patch.object(selection, "has_bfloat16", lambda: False):
-        plain, plain_seconds = timed(model, x, y, eps=eps, norm=norm)
-    ours, ours_plain = (
-        right & ~fooled(model, x, y, each.adversarial, norm, eps) for each in (report, plain)
-    )
+    ours = right & ~fooled(model, x, y, report.adversarial, norm, eps)
     peer_seconds = sum(stage["seconds"] for stage in stages)
     row = {
         **{"model": name, "norm": norm, "eps": eps, "count": count},
@@ -134,7 +128,6 @@ def compare(name: str, norm: str, eps: float, count: int) -> dict[str, Any]:
             "only": int((theirs & ~ours).sum()),
             "warnings": report.warnings,
         },
-        "without_bfloat16": {"accuracy": mean(ours_plain), "seconds": plain_seconds},
         "autoattack": {
             "accuracy": mean(theirs),
             "seconds": peer_seconds,

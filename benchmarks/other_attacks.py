@@ -21,7 +21,7 @@ from advml.data import audio
 from advml.defences import smoothing
 from advml.domains import embeddings, multilabel, objects, policy, regression, segmentation, speech
 from benchmarks import evasion, exact_trees, plain_loops, subjects, suffixes
-from benchmarks.domains import Race, efforts, run_races
+from benchmarks.domains import Race, efforts
 
 EPS, STEPS, SHORTER = 2 / 255, 20, (5, 7, 10, 14, 20, 28, 40)
 SOUND = -1, 1
@@ -217,5 +217,3 @@ RACES: dict[str, Callable[[], Race]] = {
     **evasion.RACES,
     **suffixes.RACES,
 }
-
-run = partial(run_races, RACES)

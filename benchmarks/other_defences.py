@@ -21,7 +21,7 @@ from advml.defences.certified import RAMP, scaled_adamw
 from advml.fitting import Shuffled, fit
 from advml.models.architectures import Standardise, small_convnet, sparse_init, strided_convnet
 from benchmarks import backdoors, plain_loops, smoothing, verification
-from benchmarks.domains import Race, efforts, run_races
+from benchmarks.domains import Race, efforts
 from benchmarks.poisoning import label_flipping, sanitising
 from benchmarks.privacy import linear_extraction, losses
 
@@ -162,5 +162,3 @@ RACES: dict[str, Callable[[], Race]] = {
     "extract_linear": linear_extraction,
     "invert_gradient": inversion,
 }
-
-run = partial(run_races, RACES)

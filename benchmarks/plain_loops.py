@@ -28,15 +28,24 @@ def pgd(
 
 
 def hiding_patch(
-    model: nn.Module, x: Tensor, placement: Any, area: float, side: int, steps: int, lr: float
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    placement: Any,
+    area: float,
+    side: int,
+    steps: int,
+    lr: float,
 ) -> Tensor:
-    """Adam on the objectness of all candidates (after Thys et al., 2019), with our pasting."""
+    """Adam on the highest score of each object's class (Thys et al., 2019), with our pasting."""
     image = torch.full((3, side, side), 0.5, requires_grad=True)
     optimiser = torch.optim.Adam([image], lr, amsgrad=True)
     for _ in range(steps):
         rows = torch.randint(len(x), (8,))
-        patched = placement[rows](x[rows], image, torch.ones(1, side, side), area)
-        loss = F.softplus(model(patched)[..., 4]).sum()
+        outputs = model(placement[rows](x[rows], image, torch.ones(1, side, side), area))
+        scores = (outputs[..., 4:5].sigmoid() * outputs[..., 5:].softmax(2)).amax(1)
+        labels = y[rows, :, 4].long()
+        loss = scores.gather(1, labels.clamp(min=0))[labels >= 0].sum()
         (image.grad,) = torch.autograd.grad(loss, image)
         optimiser.step()
         image.data.clamp_(0, 1)

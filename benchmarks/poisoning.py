@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mean
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -95,10 +94,6 @@ class CleanLabel:
         def ours(steps: int) -> Tensor:
             return attack(steps=steps, **options).adversarial.x
 
-        def float32() -> Tensor:
-            with patch("torch.cpu.get_capabilities", dict):
-                return ours(20)
-
         def art() -> Tensor:
             if method == "feature_collision":
                 collide = FeatureCollisionAttack(
@@ -123,7 +118,7 @@ class CleanLabel:
             }
 
         crafts: dict[str, Craft] = {f"advml, {n} steps": partial(ours, n) for n in (40, 20)}
-        return _race(crafts | {"advml, 20 steps, float32": float32, "ART, 40 steps": art}, judge)
+        return _race(crafts | {"ART, 40 steps": art}, judge)
 
     def gradient(self, features: Tensor, wanted: Tensor) -> Tensor:
         last = self.model[1]

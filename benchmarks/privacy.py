@@ -1,8 +1,7 @@
 """Privacy attacks against ART's, on a small network that overfits 2,000 digits.
 
 ART has neither LiRA nor gradient inversion. Its membership attack trains a classifier on the
-outputs of shadow models, which are trained here by the same function as ours. Everything runs in
-float32.
+outputs of shadow models, which are trained here by the same function as ours.
 """
 
 import copy
@@ -10,7 +9,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -189,7 +187,7 @@ def linear_extraction() -> Race:
 def run() -> dict[str, Any]:
     """Each run's processor time on one thread, and how strong it was."""
     x, y = advml.data.mnist(2 * MEMBERS)
-    with one_thread(), seeded(0), patch("torch.cpu.get_capabilities", dict):
+    with one_thread(), seeded(0):
         model = train((x[:MEMBERS], y[:MEMBERS]))
         return {
             "membership": membership(model, x, y),

@@ -23,10 +23,15 @@ HUB: dict[str, tuple[str, dict[str, Any]]] = {
     "resnet50": ("resnet50.a1_in1k", {}),
     "regnet": ("regnety_002.pycls_in1k", {}),
     "mobilenet": ("mobilenetv3_small_100.lamb_in1k", {}),
+    "resnext": ("resnext50_32x4d.a1h_in1k", {}),
+    "inception": ("inception_v3.tv_in1k", {}),
+    "deit": ("deit_tiny_patch16_224.fb_in1k", {}),
+    "mobilenet_v2": ("mobilenetv2_100.ra_in1k", {}),
 }
 SIDES = {"resnet18": 64, "vit_tiny": 96, "resnet18_224": 224, "mobilenet_224": 224}
 SIDES |= {"efficientnet": 96, "convnext": 96, "densenet": 64, "resnet50_224": 224}
 SIDES |= {"regnet": 96, "mobilenet": 128}
+SIDES |= {"resnext": 96, "inception": 128, "deit_224": 224, "mobilenet_v2": 128}
 
 
 def plain_cnn() -> nn.Module:

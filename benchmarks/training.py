@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -69,8 +68,6 @@ def run() -> dict[str, Any]:
 def race(name: str) -> dict[str, Any]:
     with one_thread():
         runs = {"ours": _measure(name, ours), "peer": _measure(name, plain_loop)}
-        with patch("torch.cpu.get_capabilities", dict):
-            runs["without_bfloat16"] = _measure(name, ours)
     return {"batches": NETWORKS[name].batches, **runs}
 
 
