@@ -89,6 +89,7 @@ def test_a_convolution_of_one_pixel_is_unchanged(size, padding, groups):
 @pytest.mark.parametrize("shape", [(3, 7), (2, 3, 7), (2, 1, 3, 7)])
 def test_product_is_a_linear_layer(monkeypatch, shape):
     monkeypatch.setattr(kernels, "LEAST_PRODUCT", 0)
+    monkeypatch.setattr(kernels, "AVX512", True)
     layer, x = nn.Linear(7, 4).requires_grad_(False), torch.randn(shape[::-1])
     same_layer(kernels.Product(layer.weight, layer.bias), layer, x.permute(*range(x.ndim)[::-1]))
 
@@ -183,6 +184,7 @@ def test_rewriting_keeps_the_function_and_its_gradient(
     if packed:
         monkeypatch.setattr(kernels, "LEAST_WEIGHTS", 0)
         monkeypatch.setattr(kernels, "LEAST_PRODUCT", 0)
+        monkeypatch.setattr(kernels, "AVX512", True)
     model, x = Net(BODIES[body]).eval(), x[:4].requires_grad_()
     with Recording() as recording, torch.no_grad():
         model(x[:1])

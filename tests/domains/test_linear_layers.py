@@ -15,6 +15,7 @@ WIDE, NARROW = torch.zeros(1, 256), torch.zeros(1, 8)
 @pytest.fixture
 def products(monkeypatch):
     calls, output = [], kernels.Product.output
+    monkeypatch.setattr(kernels, "AVX512", True)
     monkeypatch.setattr(kernels.Product, "output", lambda *args: calls.append(1) or output(*args))
     return calls
 
@@ -37,4 +38,12 @@ def test_outputs_and_input_gradients_are_those_of_the_model(products):
 def test_other_cases_are_left_to_pytorch(products, table, enabled, dtype):
     with quick_linear_layers(table, enabled):
         nn.Linear(256, 512, dtype=dtype)(torch.ones(40, 256, dtype=dtype))
+    assert not products
+
+
+def test_without_avx512_every_product_is_left_to_pytorch(products, monkeypatch):
+    monkeypatch.setattr(kernels, "AVX512", False)
+    layer, x = nn.Linear(256, 512), torch.ones(40, 256)
+    with quick_linear_layers(WIDE, True):
+        assert torch.equal(layer(x), kernels.Product(layer.weight, layer.bias)(x))
     assert not products

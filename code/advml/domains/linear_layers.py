@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from advml.core.accelerate.kernels import Product, has_onednn
+from advml.core.accelerate import kernels
 
 LEAST_WIDTH = 256
 """A model with narrower embeddings spends most of its time outside its matrix products."""
@@ -21,15 +21,15 @@ def is_wide_on_cpu(table: Tensor) -> bool:
 
 def quick_linear_layers(table: Tensor, enabled: bool) -> AbstractContextManager[Any]:
     """A block in which oneDNN runs the linear layers. Their weights get no gradient."""
-    wanted = enabled and is_wide_on_cpu(table) and torch.backends.mkldnn.enabled
-    return _Products() if wanted and has_onednn(torch.float32) else nullcontext()
+    wanted = enabled and kernels.AVX512 and is_wide_on_cpu(table) and torch.backends.mkldnn.enabled
+    return _Products() if wanted and kernels.has_onednn(torch.float32) else nullcontext()
 
 
 class _Products(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.linear and len(args) == 3 and _is_plain(*args):
             x, weight, bias = args
-            product = Product(weight.detach(), None if bias is None else bias.detach())
+            product = kernels.Product(weight.detach(), None if bias is None else bias.detach())
             # With more dimensions the kernel returns a view, which may not be written in place.
             return product(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], len(weight))
         return func(*args, **kwargs or {})

@@ -17,6 +17,9 @@ LEAST_PRODUCT = 4e6
 LEAST_WEIGHTS = 2e5
 """Weights in a convolution. With fewer, PyTorch's copy of them in each call takes little time."""
 
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+"""On AMD's CPUs, oneDNN uses these instructions and MKL does not. Without them MKL is quicker."""
+
 _ONEDNN: Any = torch.ops.mkldnn
 _NO_ACTIVATION: Any = "none", [], ""  # oneDNN's ReLU is no quicker, and turns NaN into zero
 
@@ -112,13 +115,13 @@ class Packed(Kernel):
 
 
 class Product(Kernel):
-    """A float32 linear layer run by oneDNN. PyTorch's own choice, MKL, is slow on AMD's CPUs."""
+    """A float32 linear layer run by oneDNN. PyTorch's own choice is MKL: see `AVX512`."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.weight, self.bias = weight, bias
 
     def __call__(self, x: Tensor) -> Tensor:
-        if x.ndim < 2 or x.numel() * len(self.weight) < LEAST_PRODUCT:
+        if not AVX512 or x.ndim < 2 or x.numel() * len(self.weight) < LEAST_PRODUCT:
             return F.linear(x, self.weight, self.bias)
         return super().__call__(x)
 
