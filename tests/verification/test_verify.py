@@ -96,6 +96,7 @@ def test_windows_give_the_same_bounds_as_whole_feature_maps(seed, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(64,), (3, 64)])
 def test_the_quicker_products_give_the_same_bounds(shape, monkeypatch):
+    monkeypatch.setattr(kernels, "AVX512", True)
     model = nn.Sequential(*mlp(64, 128, 128, 128), nn.ReLU(), nn.Flatten(), nn.LazyLinear(3))
     model(x := torch.rand(8, *shape))
     quick = advml.verify(model, x, eps=0.03, method="crown").margin
