@@ -26,10 +26,10 @@ from benchmarks.contenders import adv_lib
 from benchmarks.measure import one_thread
 
 CASES = (
-    ("wong_fgsm", "linf", 0.3, 200),
-    ("wong_pgd", "linf", 0.3, 200),
-    ("wong_convex", "linf", 0.1, 200),
-    ("wong_scaled", "linf", 0.3, 100),
+    ("wong_fgsm", "linf", 0.3, 500),
+    ("wong_pgd", "linf", 0.3, 500),
+    ("wong_convex", "linf", 0.1, 500),
+    ("wong_scaled", "linf", 0.3, 500),
 )
 
 SPARSE_CASES = (
